@@ -1,0 +1,105 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+)
+
+var errStalled = errors.New("no progress")
+
+// attempt is one try at a request. Its context ends when it makes no progress
+// for too long, so that a dead connection is noticed and a slow one is not.
+type attempt struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	timer    *time.Timer
+	patience time.Duration
+	kept     bool // a stream outlives the call, and ends the attempt itself
+}
+
+func beginAttempt(ctx context.Context, patience time.Duration) *attempt {
+	a := &attempt{patience: patience}
+	a.ctx, a.cancel = context.WithCancelCause(ctx)
+	a.timer = time.AfterFunc(patience, func() { a.cancel(errStalled) })
+	return a
+}
+
+func (a *attempt) end() {
+	a.timer.Stop()
+	a.cancel(nil)
+}
+
+// explain replaces the cancellation that a stall caused with the stall.
+func (a *attempt) explain(err error) error {
+	if errors.Is(context.Cause(a.ctx), errStalled) {
+		return &driver.Error{Outcome: driver.MayHaveApplied, Message: fmt.Sprintf("timed out: no progress for %s", a.patience)}
+	}
+	return err
+}
+
+// download is the body of a read. The clock runs only inside Read, so a slow
+// consumer is no stall. It fails if the body is not of the announced size.
+type download struct {
+	attempt *attempt
+	body    io.ReadCloser
+	size    int64
+	read    int64
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	d.attempt.timer.Reset(d.attempt.patience)
+	n, err := d.body.Read(p)
+	d.attempt.timer.Stop()
+	d.read += int64(n)
+	if err == io.EOF && d.size >= 0 && d.read != d.size {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+func (d *download) Close() error { return d.body.Close() }
+
+// upload is the body of a write. It counts reading as progress, and remembers a
+// failure of the source, which is not the network's fault.
+type upload struct {
+	attempt *attempt
+
+	mu     sync.Mutex
+	source io.ReaderAt
+	size   int64
+	failed error
+}
+
+func (u *upload) ReadAt(p []byte, off int64) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.source == nil {
+		return 0, fs.ErrClosed
+	}
+	n, err := u.source.ReadAt(p, off)
+	if err == io.EOF && off+int64(n) < u.size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil && err != io.EOF {
+		u.failed = err
+		return 0, err
+	}
+	u.attempt.timer.Reset(u.attempt.patience)
+	return n, err
+}
+
+// detach cuts the source off, since an HTTP transport may go on reading after
+// its call has returned. It returns the source's failure, if there was one.
+func (u *upload) detach() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.source = nil
+	return u.failed
+}

@@ -1,0 +1,66 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+)
+
+// client is the machinery behind Store and Objects. It takes whole keys.
+type client struct {
+	bucket   driver.Bucket
+	url      string // ends in a slash
+	prefix   string // empty, or ends in a slash
+	log      *slog.Logger
+	attempts int
+	patience time.Duration
+
+	answered atomic.Pointer[time.Time] // when the bucket last proved that it exists
+	closed   atomic.Bool
+}
+
+// call runs one public operation inside a span, and dresses its failure as an
+// *Error. If invalid is not nil, that is the failure and nothing runs.
+func (c *client) call(ctx context.Context, op, key string, invalid error, run func(context.Context) error) error {
+	ctx, span := otel.Tracer("github.com/bucketplane/bucketplane/controlplane").Start(ctx, "bucketplane."+op)
+	defer span.End()
+	if span.IsRecording() {
+		span.SetAttributes(attribute.String("bucketplane.location", c.url+key))
+	}
+
+	err := invalid
+	switch {
+	case err != nil:
+	case c.closed.Load():
+		err = &driver.Error{Message: "the datastore is closed", Err: fs.ErrClosed}
+	default:
+		err = run(ctx)
+	}
+	if err == nil {
+		return nil
+	}
+	err = c.describe(op, key, err)
+	if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrConflict) { // those are answers
+		span.SetStatus(codes.Error, err.Error())
+	}
+	return err
+}
+
+func (c *client) describe(op, key string, err error) error {
+	return &Error{Op: op, Location: c.url + key, Err: err, Hint: classify(err).Hint}
+}
+
+func (c *client) noteRetry(ctx context.Context, key string, attempt int, err error) {
+	trace.SpanFromContext(ctx).AddEvent("retry", trace.WithAttributes(attribute.Int("bucketplane.attempt", attempt)))
+	c.log.WarnContext(ctx, "retrying a request", "location", c.url+key, "attempt", attempt, "error", err.Error())
+}

@@ -1,0 +1,85 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bucketplane/bucketplane/internal/layout"
+)
+
+// MovedLease is what an old client's migration carried from the root's
+// "writer/" into one namespace.
+type MovedLease struct {
+	// Namespace is where the records are now.
+	Namespace string
+	// Records holds their bytes by key, such as "writer/fence-000000000007". One
+	// that is too large to read is empty.
+	Records map[string][]byte
+}
+
+// FindMovedLeases looks under "writer/" in each namespace of the datastore that
+// has a legacy index, and returns those that hold records, sorted by name.
+//
+// If the error matches [ErrAccessDenied], some namespaces could not be searched,
+// and the result has what the others hold.
+func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
+	_, folders, err := (&Objects{s.client}).ListFolder(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	moved := make([]MovedLease, len(folders))
+	denied := make([]error, len(folders))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, folder := range folders {
+		name := strings.TrimSuffix(folder, "/")
+		if !layout.IsNamespace(name) {
+			continue
+		}
+		group.Go(func() error {
+			records, err := newStore(s.client, name).movedRecords(ctx)
+			moved[i] = MovedLease{Namespace: name, Records: records}
+			if errors.Is(err, ErrAccessDenied) {
+				denied[i], err = err, nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(moved, func(m MovedLease) bool { return len(m.Records) == 0 }), errors.Join(denied...)
+}
+
+func (s *Store) movedRecords(ctx context.Context) (map[string][]byte, error) {
+	_, err := (&Objects{s.client}).Stat(ctx, layout.Base(s.namespace)+layout.LegacyIndex)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	keys, err := s.List(ctx, layout.Writer)
+	if err != nil {
+		return nil, err
+	}
+	records := map[string][]byte{}
+	var denied error
+	for _, key := range keys {
+		data, err := s.Get(ctx, key)
+		switch {
+		case errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalidKey):
+			continue
+		case errors.Is(err, ErrAccessDenied):
+			denied = err // the key alone still tells the fence
+		case err != nil && !errors.Is(err, ErrTooLarge):
+			return nil, err
+		}
+		records[key] = data
+	}
+	return records, denied
+}

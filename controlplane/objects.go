@@ -1,0 +1,154 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/layout"
+)
+
+// Objects is everything under a datastore's prefix but its control records: the
+// files and indexes of a sync service. Keys are relative to the prefix, so those
+// of a namespace start with its name. Retries and errors are as for [Store].
+//
+// It neither shows nor touches a key that has "_control" as its first or second
+// segment ([ErrInvalidKey]), so a sync service built on it cannot move or copy
+// the lease.
+//
+// A write takes its body as a section of a file or of a bytes.Reader, which may
+// be read more than once and must not change meanwhile; over 5 GiB gives
+// [ErrTooLarge]. Its metadata may be nil. Names are lower-case letters, digits and
+// hyphens, not starting with "bucketplane-", and values are printable ASCII.
+type Objects struct{ client *client }
+
+// ObjectInfo describes an object. A listing fills in Key, Size and Version; only
+// [Objects.Stat] is sure to fill in Metadata.
+type ObjectInfo = driver.Attrs
+
+// Open returns an object as a stream, or [ErrNotFound]. The caller closes it, and
+// ctx must last until then. A broken connection is resumed; if the object has
+// changed by then, reading fails with [ErrConflict] or [ErrNotFound].
+func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectInfo, error) {
+	s := &stream{client: o.client, key: o.client.prefix + key}
+	err := o.client.call(ctx, "read", s.key, o.checkKey(key), func(ctx context.Context) error {
+		s.ctx = ctx
+		return s.open()
+	})
+	if err != nil {
+		return nil, ObjectInfo{}, err
+	}
+	info := s.attrs
+	info.Key = key
+	return s, info, nil
+}
+
+// Stat describes an object, with its metadata, or gives [ErrNotFound].
+func (o *Objects) Stat(ctx context.Context, key string) (info ObjectInfo, err error) {
+	err = o.client.call(ctx, "stat", o.client.prefix+key, o.checkKey(key), func(ctx context.Context) (err error) {
+		if info, err = o.client.stat(ctx, o.client.prefix+key); err == nil {
+			info.Key = key
+		}
+		return err
+	})
+	return info, err
+}
+
+// Put stores an object, replacing any that is there, and returns its version.
+func (o *Objects) Put(ctx context.Context, key string, body *io.SectionReader, metadata map[string]string) (Version, error) {
+	return o.write(ctx, "put", key, write{body: body, metadata: metadata})
+}
+
+// Create stores an object only if key holds none; otherwise it gives [ErrConflict].
+func (o *Objects) Create(ctx context.Context, key string, body *io.SectionReader, metadata map[string]string) (Version, error) {
+	return o.write(ctx, "create", key, write{body: body, metadata: metadata, condition: ifAbsent})
+}
+
+// PutIfVersion replaces an object as [Store.PutIfVersion] does a record.
+func (o *Objects) PutIfVersion(ctx context.Context, key string, body *io.SectionReader, metadata map[string]string, v Version) (Version, error) {
+	return o.write(ctx, "swap", key, write{body: body, metadata: metadata, condition: ifVersion(v)})
+}
+
+// Delete removes an object. Deleting a missing one succeeds.
+func (o *Objects) Delete(ctx context.Context, key string) error {
+	return o.remove(ctx, key, driver.Condition{})
+}
+
+// DeleteIfVersion removes an object as [Store.DeleteIfVersion] does a record.
+func (o *Objects) DeleteIfVersion(ctx context.Context, key string, v Version) error {
+	return o.remove(ctx, key, ifVersion(v))
+}
+
+// List returns the objects whose keys start with the plain string prefix, sorted
+// by key. It returns all of them, or an error.
+func (o *Objects) List(ctx context.Context, prefix string) ([]ObjectInfo, error) {
+	objects, _, err := o.list(ctx, prefix, false)
+	return objects, err
+}
+
+// ListFolder returns what is directly in a folder, or at the top if folder is
+// empty. Both results are sorted and hold whole keys; folders end in a slash.
+func (o *Objects) ListFolder(ctx context.Context, folder string) (objects []ObjectInfo, folders []string, err error) {
+	if folder != "" && !strings.HasSuffix(folder, "/") {
+		folder += "/"
+	}
+	return o.list(ctx, folder, true)
+}
+
+func (o *Objects) list(ctx context.Context, prefix string, byFolder bool) ([]ObjectInfo, []string, error) {
+	var page driver.Page
+	base := o.client.prefix
+	err := o.client.call(ctx, "list", base+prefix, layout.CheckListPrefix(prefix, len(base)), func(ctx context.Context) (err error) {
+		page, err = o.client.list(ctx, base, prefix, byFolder)
+		return err
+	})
+	objects := slices.DeleteFunc(page.Objects, func(info ObjectInfo) bool { return layout.InControl(info.Key) })
+	return objects, slices.DeleteFunc(page.Folders, layout.InControl), err
+}
+
+func (o *Objects) write(ctx context.Context, op, key string, w write) (v Version, err error) {
+	w.key = o.client.prefix + key
+	err = o.client.call(ctx, op, w.key, o.checkWrite(key, w), func(ctx context.Context) (err error) {
+		v, err = o.client.write(ctx, w)
+		return err
+	})
+	return v, err
+}
+
+func (o *Objects) remove(ctx context.Context, key string, condition driver.Condition) error {
+	return o.client.call(ctx, "delete", o.client.prefix+key, o.checkKey(key), func(ctx context.Context) error {
+		return o.client.remove(ctx, o.client.prefix+key, condition)
+	})
+}
+
+func (o *Objects) checkKey(key string) error {
+	if layout.InControl(key) {
+		return fmt.Errorf("%w: it is inside %s, which only a control-plane store may touch", ErrInvalidKey, layout.Control)
+	}
+	return layout.CheckKey(key, len(o.client.prefix))
+}
+
+var (
+	metadataName  = regexp.MustCompile(`^[a-z0-9-]+$`)
+	metadataValue = regexp.MustCompile(`^[ -~]*$`)
+)
+
+func (o *Objects) checkWrite(key string, w write) error {
+	switch {
+	case w.body == nil:
+		return errors.New("the body is nil")
+	case w.body.Size() > layout.MaxObject:
+		return fmt.Errorf("%w: an object holds at most %d GiB", ErrTooLarge, layout.MaxObject>>30)
+	}
+	for name, value := range w.metadata {
+		if !metadataName.MatchString(name) || strings.HasPrefix(name, "bucketplane-") || !metadataValue.MatchString(value) {
+			return fmt.Errorf(`metadata %q: a name is lower-case letters, digits and hyphens, not starting with "bucketplane-", and a value is printable ASCII`, name)
+		}
+	}
+	return o.checkKey(key)
+}

@@ -1,0 +1,96 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// retryPauses add up to well over a second, since GCS and R2 allow one write a
+// second for each key.
+var retryPauses = pace.Backoff{First: 100 * time.Millisecond, Most: 2 * time.Second}
+
+// request is something to send until it gets a final answer.
+type request struct {
+	key    string
+	once   bool  // no retries
+	upload int64 // the size of the body
+	send   func(*attempt) error
+}
+
+// retry sends r until it succeeds, is refused, or runs out of attempts or time.
+// lost reports that some attempt failed in a way that may have applied.
+func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
+	if err := pace.Ended(ctx); err != nil {
+		return false, err
+	}
+	for n := 1; ; n++ {
+		err := c.try(ctx, r)
+		if err == nil {
+			return lost, nil
+		}
+		outcome := classify(err).Outcome
+		lost = lost || outcome == driver.MayHaveApplied
+		switch {
+		case ctx.Err() != nil:
+			return lost, pace.Ended(ctx)
+		case outcome == driver.Refused || r.once:
+			return lost, err
+		case n == c.attempts:
+			return lost, fmt.Errorf("gave up after attempt %d: %w", n, err)
+		}
+		c.noteRetry(ctx, r.key, n, err)
+		if ended := pace.Sleep(ctx, retryPauses.Delay(n-1)); ended != nil {
+			return lost, fmt.Errorf("%w, after: %w", ended, err)
+		}
+	}
+}
+
+func (c *client) try(ctx context.Context, r request) error {
+	const chunk, mostChunks = 256 << 10, 16 // see Options.AttemptTimeout
+	a := beginAttempt(ctx, c.patience*time.Duration(1+min(r.upload/chunk, mostChunks)))
+	defer func() {
+		if !a.kept {
+			a.end()
+		}
+	}()
+
+	err := r.send(a)
+	if err != nil && classify(err).Unconfirmed {
+		if c.answeredLately() {
+			return err
+		}
+		if doubt := c.confirmAbsent(a.ctx, r.key); doubt != nil {
+			return a.explain(doubt)
+		}
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrConflict) {
+		return a.explain(err)
+	}
+	now := time.Now()
+	c.answered.Store(&now)
+	return err
+}
+
+func (c *client) answeredLately() bool {
+	last := c.answered.Load()
+	return last != nil && time.Since(*last) < time.Minute
+}
+
+// confirmAbsent checks a 404 that did not say what is missing. A listing fails
+// for a missing bucket and for a wrong endpoint.
+func (c *client) confirmAbsent(ctx context.Context, key string) error {
+	page, err := c.listPage(ctx, driver.ListOptions{Prefix: key, Limit: 1})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(page.Objects, func(o driver.Attrs) bool { return o.Key == key }) {
+		return &driver.Error{Outcome: driver.NotApplied, Message: "the answer was 404, but a listing shows the key"}
+	}
+	return nil
+}

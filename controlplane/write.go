@@ -1,0 +1,119 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+)
+
+// writeIDName is the metadata that tells one call's write from any other.
+const writeIDName = "bucketplane-write-id"
+
+var errEmptyVersion = errors.New("the version is empty: pass one that a read or a write returned")
+
+var ifAbsent = driver.Condition{Kind: driver.IfAbsent}
+
+func ifVersion(v Version) driver.Condition {
+	return driver.Condition{Kind: driver.IfVersion, Version: v}
+}
+
+type write struct {
+	key       string
+	body      *io.SectionReader
+	condition driver.Condition
+	metadata  map[string]string
+	once      bool
+}
+
+func (c *client) write(ctx context.Context, w write) (Version, error) {
+	if w.condition == ifVersion("") {
+		return "", errEmptyVersion
+	}
+	id := rand.Text()
+	o := driver.WriteOptions{Condition: w.condition, Metadata: map[string]string{writeIDName: id}}
+	maps.Copy(o.Metadata, w.metadata)
+
+	var stored driver.Attrs
+	size := w.body.Size()
+	lost, err := c.retry(ctx, request{key: w.key, once: w.once, upload: size, send: func(a *attempt) (err error) {
+		body := &upload{attempt: a, source: w.body, size: size}
+		stored, err = versioned(c.bucket.Write(a.ctx, w.key, io.NewSectionReader(body, 0, size), o))
+		if failed := body.detach(); err != nil && failed != nil {
+			return &driver.Error{Outcome: driver.Refused, Err: fmt.Errorf("reading the body: %w", failed)}
+		}
+		return writeFailure(err, w.condition)
+	}})
+
+	// A create that was throttled to the end may have been losing a race all along.
+	crowdedOut := err != nil && w.condition == ifAbsent && classify(err).Outcome == driver.NotApplied
+	switch {
+	case err == nil || (!lost && !crowdedOut):
+		return stored.Version, err
+	case w.once:
+		return "", unknown(err)
+	}
+	return c.settle(ctx, w, id, lost, err)
+}
+
+// writeFailure keeps ErrNotFound out of a write's answers.
+func writeFailure(err error, condition driver.Condition) error {
+	switch {
+	case !errors.Is(err, ErrNotFound):
+		return err
+	case condition.Kind == driver.IfVersion && !classify(err).Unconfirmed:
+		return fmt.Errorf("%w: it has been deleted", ErrConflict)
+	}
+	return noBucket(err)
+}
+
+// settle decides a write that got no clear answer, by reading back whose write
+// the key holds.
+func (c *client) settle(ctx context.Context, w write, id string, lost bool, cause error) (Version, error) {
+	found, err := c.stat(ctx, w.key)
+	switch {
+	case err == nil && found.Metadata[writeIDName] == id:
+		return found.Version, nil
+	case err == nil && w.condition == ifAbsent:
+		return "", fmt.Errorf("%w: it exists already", ErrConflict)
+	case !lost:
+		return "", cause
+	case err != nil && errors.Is(cause, ErrConflict):
+		return "", unknown(fmt.Errorf("a reply was lost, and reading the write back failed: %w", err))
+	}
+	return "", unknown(cause)
+}
+
+// remove deletes a key. With a condition, each attempt compares first, because
+// some services ignore the condition on a delete.
+func (c *client) remove(ctx context.Context, key string, condition driver.Condition) error {
+	if condition == ifVersion("") {
+		return errEmptyVersion
+	}
+	lost := false
+	_, err := c.retry(ctx, request{key: key, send: func(a *attempt) error {
+		if condition.Kind == driver.IfVersion {
+			found, err := versioned(c.bucket.Stat(a.ctx, key))
+			if err != nil {
+				return err
+			}
+			if found.Version != condition.Version {
+				return fmt.Errorf("%w: it has changed", ErrConflict)
+			}
+		}
+		err := c.bucket.Delete(a.ctx, key, driver.DeleteOptions{Condition: condition})
+		lost = lost || (err != nil && classify(err).Outcome == driver.MayHaveApplied)
+		return err
+	}})
+	switch {
+	case err == nil || errors.Is(err, ErrNotFound):
+		return nil
+	case lost:
+		return unknown(err)
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package gcsstore
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"cloud.google.com/go/storage"
+	"golang.org/x/sync/singleflight"
+	"google.golang.org/api/option"
+	htransport "google.golang.org/api/transport/http"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/cloud"
+)
+
+// connection builds the SDK's client at the first call, because looking for
+// default credentials probes the metadata server. A failure is not remembered.
+type connection struct {
+	name      string
+	endpoint  string
+	options   []option.ClientOption
+	transport *http.Transport
+
+	building singleflight.Group
+	built    atomic.Pointer[storage.BucketHandle]
+}
+
+func newConnection(name, endpoint string, options []option.ClientOption) *connection {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
+		transport = standard.Clone()
+	}
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = cloud.IdleConnections, cloud.IdleConnections
+	return &connection{name: name, endpoint: endpoint, options: options, transport: transport}
+}
+
+// orEmulator applies the SDK's own environment variable when no endpoint is given.
+func orEmulator(endpoint string) string {
+	host := os.Getenv("STORAGE_EMULATOR_HOST")
+	switch {
+	case strings.TrimSpace(endpoint) != "" || host == "":
+		return endpoint
+	case strings.Contains(host, "://"):
+		return host
+	}
+	return "http://" + host
+}
+
+func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) {
+	if handle := c.built.Load(); handle != nil {
+		return handle, nil
+	}
+	// The credentials keep their context for every later refresh, so it must not be ctx.
+	done := c.building.DoChan("", func() (any, error) { return nil, c.build(context.Background()) }) // any is singleflight's type
+	select {
+	case <-ctx.Done():
+		return nil, &driver.Error{Outcome: driver.NotApplied, Err: ctx.Err()}
+	case result := <-done:
+		if result.Err != nil {
+			return nil, credentialsFailure(result.Err)
+		}
+		return c.built.Load(), nil
+	}
+}
+
+func (c *connection) build(ctx context.Context) error {
+	if c.built.Load() != nil {
+		return nil
+	}
+	client, endpoint, err := c.httpClient(ctx)
+	if err != nil {
+		return err
+	}
+	watched := cloud.Client(watcher{client.Transport})
+	watched.Timeout = client.Timeout
+	// The credentials are in the HTTP client already. JSON reads keep the text of
+	// a 404, which alone tells a missing object from a missing bucket.
+	options := []option.ClientOption{option.WithHTTPClient(watched), option.WithoutAuthentication(), storage.WithJSONReads()}
+	if endpoint != "" {
+		options = append(options, option.WithEndpoint(endpoint))
+	}
+	sdk, err := storage.NewClient(ctx, options...)
+	if err != nil {
+		return err
+	}
+	// The SDK's retry would turn a lost reply into a plain 412.
+	c.built.Store(sdk.Bucket(c.name).Retryer(storage.WithPolicy(storage.RetryNever)))
+	return nil
+}
+
+func (c *connection) httpClient(ctx context.Context) (*http.Client, string, error) {
+	// Options are opaque. Resolving them after a client of our own shows, without
+	// a look for credentials, whether they hold a client or an endpoint.
+	ours := &http.Client{Transport: c.transport}
+	client, endpoint, err := htransport.NewClient(ctx, append([]option.ClientOption{option.WithHTTPClient(ours)}, c.options...)...)
+	if c.endpoint != "" {
+		endpoint = c.endpoint
+	}
+	switch {
+	case err == nil && client != ours:
+		return client, endpoint, nil
+	case strings.HasPrefix(endpoint, "http://"):
+		return ours, endpoint, nil
+	}
+	scopes := option.WithScopes(storage.ScopeReadWrite, "https://www.googleapis.com/auth/cloud-platform")
+	ours.Transport, err = htransport.NewTransport(ctx, c.transport, append([]option.ClientOption{scopes}, c.options...)...)
+	return ours, endpoint, err
+}
+
+func (c *connection) Close() error {
+	c.transport.CloseIdleConnections()
+	return nil
+}

@@ -1,0 +1,85 @@
+package gcsstore
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"cloud.google.com/go/auth"
+	"golang.org/x/oauth2"
+	"google.golang.org/api/googleapi"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/cloud"
+)
+
+// What to say when each kind of request is denied.
+const (
+	needsGet    = "This needs storage.objects.get."
+	needsCreate = "This needs storage.objects.create, and storage.objects.delete to replace an object."
+	needsDelete = "This needs storage.objects.delete."
+	needsList   = "This needs storage.objects.list."
+)
+
+const renewCredentials = "The credentials are missing or have expired: set GOOGLE_APPLICATION_CREDENTIALS, or run gcloud auth application-default login."
+
+func isJSON(header http.Header) bool {
+	return strings.HasPrefix(header.Get("Content-Type"), "application/json")
+}
+
+// classify turns the SDK's error into the driver's; a nil one stands for a
+// success of the wrong shape. denied is the hint for a 403.
+func (x *exchange) classify(err error, denied string) error {
+	status, header := x.reply()
+	switch {
+	case status == 0 && isTokenRefusal(err):
+		return credentialsFailure(err)
+	case status == 0:
+		return cloud.Transport(err)
+	case status < 300 && (err == nil || !isJSON(header)):
+		return cloud.WrongEndpoint("GCS", status, err)
+	}
+
+	said := ""
+	if api, ok := errors.AsType[*googleapi.Error](err); ok {
+		if said = api.Message; said == "" {
+			said = strings.TrimSpace(api.Body) // a download's error is a plain line
+		}
+	}
+	if strings.Contains(said, "<") && cloud.IsWebPage(header) && !strings.HasPrefix(said, "No such object: ") {
+		if status < 400 || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
+			return cloud.WrongEndpoint("GCS", status, err)
+		}
+		said = "with a web page"
+	}
+
+	failure := cloud.Status(status, said, err)
+	// Match from the start: the object's name is echoed, and could hold either text.
+	switch {
+	case status == http.StatusNotFound && strings.HasPrefix(said, "No such object: "):
+		failure.Unconfirmed = false
+	case status == http.StatusNotFound && strings.HasPrefix(said, "The specified bucket does not exist"):
+		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
+		failure.Hint = "Check the bucket's name. Buckets are never created for you."
+	case status == http.StatusUnauthorized:
+		failure.Hint = renewCredentials
+	case status == http.StatusForbidden:
+		failure.Hint = denied
+	}
+	return failure
+}
+
+// isTokenRefusal reports that the token service turned the credentials down.
+func isTokenRefusal(err error) bool {
+	var reply *http.Response
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		reply = refusal.Response
+	} else if refusal, ok := errors.AsType[*auth.Error](err); ok {
+		reply = refusal.Response
+	}
+	return reply != nil && reply.StatusCode < http.StatusInternalServerError
+}
+
+func credentialsFailure(err error) error {
+	return &driver.Error{Outcome: driver.Refused, Message: "no Google credentials: " + err.Error(), Hint: renewCredentials, Err: err}
+}

@@ -1,0 +1,83 @@
+package cloud
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/text"
+)
+
+// Status classifies an error answer by its HTTP status alone. A driver refines
+// the result with what its service says. detail is the service's own words.
+func Status(status int, detail string, cause error) *driver.Error {
+	failure := &driver.Error{Outcome: driver.Refused, Message: fmt.Sprintf("HTTP %d", status), Err: cause}
+	if detail != "" {
+		failure.Message += " " + text.Excerpt(detail)
+	}
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		failure.Sentinel = driver.ErrAccessDenied
+	case status == http.StatusNotFound:
+		failure.Sentinel, failure.Unconfirmed = driver.ErrNotFound, true
+	case status == http.StatusPreconditionFailed:
+		failure.Sentinel = driver.ErrConflict
+	case status == http.StatusConflict || status == http.StatusTooManyRequests:
+		failure.Outcome = driver.NotApplied
+	case status == http.StatusRequestEntityTooLarge:
+		failure.Sentinel = driver.ErrTooLarge
+	case status == http.StatusNotImplemented:
+		failure.Sentinel = driver.ErrUnsupported
+		failure.Hint = "The service does not implement this request. A lease and a sync need conditional writes."
+	case status == http.StatusRequestTimeout || status >= 499 || status < 300: // the last is a success that broke off
+		failure.Outcome = driver.MayHaveApplied
+	}
+	return failure
+}
+
+// Transport classifies a request that got no answer.
+func Transport(err error) *driver.Error {
+	failure := &driver.Error{Outcome: driver.MayHaveApplied, Err: err}
+	if u, ok := errors.AsType[*url.Error](err); ok {
+		failure.Message = u.Err.Error() // without the URL, which may hold an API key
+	}
+	const hint = "Check the endpoint, and that the service can be reached from here."
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		failure.Outcome, failure.Hint = driver.NotApplied, hint
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		failure.Outcome, failure.Hint = driver.Refused, "Check the endpoint's scheme, and that its certificate is trusted here."
+	}
+	return failure
+}
+
+// WrongEndpoint reports an answer that is not of the service's kind.
+func WrongEndpoint(service string, status int, cause error) *driver.Error {
+	return &driver.Error{
+		Outcome: driver.Refused,
+		Message: fmt.Sprintf("the answer (HTTP %d) is not one that %s gives", status, service),
+		Hint:    "Check the endpoint: it seems to be a web server, a console or a proxy.",
+		Err:     cause,
+	}
+}
+
+// IsWebPage reports whether an answer is HTML.
+func IsWebPage(header http.Header) bool {
+	return strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/html")
+}
+
+// Age returns a lower bound on the time since an object was written, by the
+// server's clock. Both times are cut to whole seconds, so one is taken off.
+func Age(header http.Header, modified time.Time) time.Duration {
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil || modified.Unix() <= 0 {
+		return 0
+	}
+	return max(now.Sub(modified)-time.Second, 0)
+}

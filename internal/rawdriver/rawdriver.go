@@ -1,0 +1,12 @@
+// Package rawdriver lets this module's own diagnostics reach the driver behind
+// a Datastore, without a way for users to go round the key rules.
+package rawdriver
+
+import "github.com/bucketplane/bucketplane/controlplane/driver"
+
+// Datastore stands for *controlplane.Datastore, which imports this package.
+type Datastore interface{ Location() string }
+
+// Of returns a datastore's driver, and its prefix (empty, or ending in a slash).
+// Package controlplane sets it.
+var Of func(Datastore) (bucket driver.Bucket, prefix string)

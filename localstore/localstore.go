@@ -1,0 +1,65 @@
+// Package localstore opens a datastore in a directory, or in memory.
+//
+// Both hold every key that a bucket does, and honour every condition.
+//
+// A directory is safe between the processes of one host: writes are atomic and
+// durable, and listings are snapshots. It relies on file locks, so keep it on a
+// local file system. The lock is held only around a rename or a listing, but a
+// process that is stopped just then holds up the others until it goes on or dies.
+// The files in the directory are not meant to be edited; docs/formats.md
+// describes them.
+package localstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/bucketplane/bucketplane/capability"
+	"github.com/bucketplane/bucketplane/controlplane"
+)
+
+// Config says where a datastore is.
+type Config struct {
+	// Dir is the directory. It is required, and is created by the first write.
+	Dir string
+	// Options tune retries and logging. AttemptTimeout also bounds a listing.
+	Options controlplane.Options
+}
+
+// Open returns the datastore in c.Dir, and touches no file. Its type is
+// "directory", and it declares DatastoreWideLease. If the directory disappears
+// while the handle is in use, calls give [controlplane.ErrBucketNotFound].
+func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
+	if strings.TrimSpace(c.Dir) == "" {
+		return nil, errors.New("open a directory datastore: Config.Dir is required")
+	}
+	dir, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("open a directory datastore: %w", err)
+	}
+	return controlplane.New(&directory{home: filepath.Join(dir, homeName)}, controlplane.Config{
+		Type:         "directory",
+		BucketURL:    "file:///" + strings.TrimPrefix(filepath.ToSlash(dir), "/"),
+		Capabilities: capability.Set{DatastoreWideLease: true},
+		Options:      c.Options,
+	})
+}
+
+// OpenMemory returns a new, empty datastore for tests. It starts no goroutine and
+// works inside testing/synctest. Its type is "memory", and it declares
+// DatastoreWideLease.
+func OpenMemory() *controlplane.Datastore {
+	d, err := controlplane.New(&memory{objects: map[string]memoryObject{}}, controlplane.Config{
+		Type:         "memory",
+		BucketURL:    "memory://" + strings.ToLower(rand.Text()[:12]),
+		Capabilities: capability.Set{DatastoreWideLease: true},
+	})
+	if err != nil {
+		panic(err) // the configuration above is valid
+	}
+	return d
+}

@@ -1,0 +1,120 @@
+package localstore
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+)
+
+// An object is one file, a line of JSON and then its bytes, so that one rename
+// stores both. It is named by a hash, so that any key fits any file system.
+
+const (
+	objectSuffix = ".object"
+	// nesting is how many of a key's folders become real ones. It is enough for a
+	// listing of <namespace>/_control/writer/ to read nothing else.
+	nesting   = 3
+	maxHeader = 64 << 10
+)
+
+type header struct {
+	Key      string            `json:"key"`
+	Version  driver.Version    `json:"version"`
+	Size     int64             `json:"size"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// folderOf returns the path of the folder that holds a key, or every key with a prefix.
+func folderOf(key string) string {
+	segments := strings.SplitN(key, "/", nesting+1)
+	segments = segments[:len(segments)-1]
+	for i, segment := range segments {
+		segments[i] = nameFor(segment)
+	}
+	return filepath.Join(segments...)
+}
+
+func pathOf(key string) string { return filepath.Join(folderOf(key), nameFor(key)+objectSuffix) }
+
+// nameFor returns a hint for people, then a hash that makes the name unique.
+func nameFor(s string) string {
+	hint := []byte(s[strings.LastIndex(s, "/")+1:])
+	hint = hint[:min(len(hint), 24)]
+	for i, c := range hint {
+		if c != '-' && (c < 'a' || c > 'z') && (c < '0' || c > '9') {
+			hint[i] = '_'
+		}
+	}
+	sum := sha256.Sum256([]byte(s))
+	return string(hint) + "-" + hex.EncodeToString(sum[:16])
+}
+
+// objectFile is an open object, positioned at its first byte.
+type objectFile struct {
+	*os.File
+	header
+	modified time.Time
+}
+
+func openObject(path string) (*objectFile, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	o := &objectFile{File: f}
+	if err := o.readHeader(); err != nil {
+		_ = f.Close()
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return o, nil
+}
+
+func (o *objectFile) readHeader() error {
+	info, err := o.Stat()
+	if err != nil {
+		return err
+	}
+	line, err := bufio.NewReaderSize(io.LimitReader(o.File, maxHeader), 512).ReadBytes('\n')
+	if err != nil {
+		return errors.New("it has no header")
+	}
+	if json.Unmarshal(line, &o.header) != nil || o.Version == "" || info.Size() != int64(len(line))+o.Size {
+		return errors.New("its header is unreadable, or does not match its length")
+	}
+	o.modified = info.ModTime()
+	_, err = o.Seek(int64(len(line)), io.SeekStart)
+	return err
+}
+
+func (o *objectFile) attrs() driver.Attrs {
+	resolution := 10 * time.Millisecond
+	if o.modified.Nanosecond() == 0 { // a file system that keeps whole, or even, seconds
+		resolution = 2 * time.Second
+	}
+	return driver.Attrs{Size: o.Size, Version: o.Version, Age: max(time.Since(o.modified)-resolution, 0), Metadata: o.Metadata}
+}
+
+func writeObject(w io.Writer, h header, body io.Reader) error {
+	line, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	if len(line) >= maxHeader {
+		return fmt.Errorf("%w: the metadata is over %d KiB", driver.ErrTooLarge, maxHeader>>10)
+	}
+	if _, err := w.Write(append(line, '\n')); err != nil {
+		return err
+	}
+	_, err = io.CopyN(w, body, h.Size)
+	return err
+}

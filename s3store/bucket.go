@@ -1,0 +1,181 @@
+package s3store
+
+import (
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/cloud"
+)
+
+// bucket is the driver: each method is one request.
+type bucket struct {
+	client     *s3.Client
+	transport  *http.Transport // nil if the user owns it
+	name       string
+	encryption types.ServerSideEncryption
+	kmsKey     *string
+}
+
+// version drops an ETag's quotes. Amazon matches either spelling, and Hetzner
+// and DigitalOcean only the bare one.
+func version(etag *string) driver.Version {
+	return driver.Version(strings.Trim(aws.ToString(etag), `"`))
+}
+
+func (b *bucket) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key})
+	if err != nil {
+		return nil, driver.Attrs{}, b.classify(err, needsGet)
+	}
+	reply, err := fromS3(out.ResultMetadata)
+	if err != nil {
+		_ = out.Body.Close()
+		return nil, driver.Attrs{}, err
+	}
+	attrs := driver.Attrs{Size: -1, Version: version(out.ETag), Age: cloud.Age(reply.Header, aws.ToTime(out.LastModified)), Metadata: out.Metadata}
+	if out.ContentLength != nil {
+		attrs.Size = *out.ContentLength
+	}
+	return out.Body, attrs, nil
+}
+
+func (b *bucket) Stat(ctx context.Context, key string) (driver.Attrs, error) {
+	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key})
+	if err != nil {
+		return driver.Attrs{}, b.classify(err, needsGet)
+	}
+	reply, err := fromS3(out.ResultMetadata)
+	if err != nil {
+		return driver.Attrs{}, err
+	}
+	return driver.Attrs{
+		Size:     aws.ToInt64(out.ContentLength),
+		Version:  version(out.ETag),
+		Age:      cloud.Age(reply.Header, aws.ToTime(out.LastModified)),
+		Metadata: out.Metadata,
+	}, nil
+}
+
+func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
+	in := &s3.PutObjectInput{
+		Bucket:               &b.name,
+		Key:                  &key,
+		Body:                 body,
+		ContentLength:        aws.Int64(body.Size()),
+		Metadata:             o.Metadata,
+		ServerSideEncryption: b.encryption,
+		SSEKMSKeyId:          b.kmsKey,
+	}
+	switch o.Condition.Kind {
+	case driver.Always:
+	case driver.IfAbsent:
+		in.IfNoneMatch = aws.String("*")
+	case driver.IfVersion:
+		in.IfMatch = aws.String(string(o.Condition.Version))
+	default:
+		return driver.Attrs{}, driver.ErrUnsupported
+	}
+	sum := md5.New()
+	if err := cloud.Copy(ctx, sum, body); err != nil {
+		return driver.Attrs{}, &driver.Error{Outcome: driver.NotApplied, Err: err}
+	}
+	in.ContentMD5 = aws.String(base64.StdEncoding.EncodeToString(sum.Sum(nil)))
+
+	out, err := b.client.PutObject(ctx, in)
+	if err != nil {
+		return driver.Attrs{}, b.classify(err, needsPut)
+	}
+	_, err = fromS3(out.ResultMetadata)
+	return driver.Attrs{Size: body.Size(), Version: version(out.ETag)}, err
+}
+
+func (b *bucket) Delete(ctx context.Context, key string, o driver.DeleteOptions) error {
+	in := &s3.DeleteObjectInput{Bucket: &b.name, Key: &key}
+	switch o.Condition.Kind {
+	case driver.Always:
+	case driver.IfVersion:
+		in.IfMatch = aws.String(string(o.Condition.Version))
+	default:
+		return driver.ErrUnsupported
+	}
+	out, err := b.client.DeleteObject(ctx, in)
+	if err != nil {
+		return b.classify(err, needsDelete)
+	}
+	// The answer has no version to tell it from a server that says 200 to anything.
+	reply, err := fromS3(out.ResultMetadata)
+	if err == nil && reply.StatusCode != http.StatusNoContent && !hasAmazonHeader(reply.Header) {
+		return cloud.WrongEndpoint("S3", reply.StatusCode, nil)
+	}
+	return err
+}
+
+func (b *bucket) List(ctx context.Context, o driver.ListOptions) (driver.Page, error) {
+	// URL encoding lets through the keys that XML cannot hold.
+	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &o.Prefix, EncodingType: types.EncodingTypeUrl}
+	if strings.HasSuffix(b.name, "--x-s3") { // a directory bucket lists whole folders only; the caller filters
+		in.Prefix = aws.String(o.Prefix[:strings.LastIndex(o.Prefix, "/")+1])
+	}
+	if o.ByFolder {
+		in.Delimiter = aws.String("/")
+	}
+	if o.Token != "" {
+		in.ContinuationToken = &o.Token
+	}
+	if o.Limit > 0 {
+		in.MaxKeys = aws.Int32(int32(min(o.Limit, 1000)))
+	}
+	out, err := b.client.ListObjectsV2(ctx, in)
+	if err != nil {
+		return driver.Page{}, b.classify(err, needsList)
+	}
+	return page(out)
+}
+
+func page(out *s3.ListObjectsV2Output) (driver.Page, error) {
+	var p driver.Page
+	if out.IsTruncated == nil { // the SDK reads any well-formed document as an empty listing
+		return p, cloud.WrongEndpoint("S3", http.StatusOK, nil)
+	}
+	if *out.IsTruncated {
+		if p.Next = aws.ToString(out.NextContinuationToken); p.Next == "" {
+			return p, &driver.Error{Outcome: driver.Refused, Message: "the listing is truncated and has no continuation token"}
+		}
+	}
+	var failed error
+	decode := func(name *string) string {
+		if out.EncodingType != types.EncodingTypeUrl { // not every service honours the request
+			return aws.ToString(name)
+		}
+		decoded, err := url.QueryUnescape(aws.ToString(name))
+		if err != nil {
+			failed = &driver.Error{Outcome: driver.Refused, Err: fmt.Errorf("the listing holds a badly encoded key: %w", err)}
+		}
+		return decoded
+	}
+	for _, object := range out.Contents {
+		p.Objects = append(p.Objects, driver.Attrs{Key: decode(object.Key), Size: aws.ToInt64(object.Size), Version: version(object.ETag)})
+	}
+	for _, folder := range out.CommonPrefixes {
+		p.Folders = append(p.Folders, decode(folder.Prefix))
+	}
+	return p, failed
+}
+
+func (b *bucket) Close() error {
+	if b.transport != nil {
+		b.transport.CloseIdleConnections()
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package s3store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/cloud"
+)
+
+// What to say when each kind of request is denied.
+const (
+	needsGet    = "This needs s3:GetObject. S3 also answers so for a missing record when the caller lacks s3:ListBucket."
+	needsPut    = "This needs s3:PutObject, and s3:GetObject if it is a swap. A bucket's policy may also demand an encryption header."
+	needsDelete = "This needs s3:DeleteObject, and s3:GetObject if it is conditional."
+	needsList   = "This needs s3:ListBucket."
+)
+
+// fromS3 returns the raw reply of a success, unless it is a web server's page.
+func fromS3(metadata middleware.Metadata) (*http.Response, error) {
+	reply, ok := awsmiddleware.GetRawResponse(metadata).(*smithyhttp.Response)
+	if !ok {
+		return nil, &driver.Error{Outcome: driver.Refused, Message: "the S3 client's middleware hid the response"}
+	}
+	if isForeignPage(reply.Header) {
+		return nil, cloud.WrongEndpoint("S3", reply.StatusCode, nil)
+	}
+	return reply.Response, nil
+}
+
+func isForeignPage(header http.Header) bool {
+	return cloud.IsWebPage(header) && !hasAmazonHeader(header)
+}
+
+func hasAmazonHeader(header http.Header) bool {
+	for name := range header {
+		if strings.HasPrefix(name, "X-Amz-") {
+			return true
+		}
+	}
+	return false
+}
+
+// classify turns the SDK's error into the driver's. denied is the hint for a 403.
+func (b *bucket) classify(err error, denied string) error {
+	if isCredentialsFailure(err) {
+		return credentialsFailure(err)
+	}
+	answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		return &driver.Error{Outcome: driver.Refused, Err: err} // the request could not be built
+	}
+	if !ok || answer.HTTPStatusCode() == 0 {
+		return cloud.Transport(err)
+	}
+
+	status, header := answer.HTTPStatusCode(), answer.Response.Header
+	if isForeignPage(header) && (status < 400 || status == http.StatusNotFound || status == http.StatusMethodNotAllowed) {
+		return cloud.WrongEndpoint("S3", status, err)
+	}
+	code, detail := "", "with an unreadable body"
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		code = api.ErrorCode()
+		detail = strings.TrimSuffix(code+": "+api.ErrorMessage(), ": ")
+	}
+	failure := cloud.Status(status, detail, err)
+	if errors.Is(failure, driver.ErrAccessDenied) {
+		failure.Hint = denied
+	}
+	refine(failure, code)
+
+	region := header.Get("X-Amz-Bucket-Region")
+	if ours := b.client.Options().Region; region != "" && region != ours && status <= http.StatusBadRequest {
+		failure.Hint = fmt.Sprintf("The bucket is in the region %s, not %s: set the region to %[1]s.", region, ours)
+	}
+	return failure
+}
+
+// refine applies what S3's error codes say beyond their HTTP status.
+func refine(failure *driver.Error, code string) {
+	switch code {
+	case "NoSuchKey":
+		failure.Unconfirmed = false
+	case "NoSuchBucket":
+		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
+		failure.Hint = "Check the bucket's name and the endpoint. Buckets are never created for you."
+	case "SlowDown", "RequestTimeout":
+		failure.Outcome = driver.NotApplied
+	case "ExpiredToken", "TokenRefreshRequired":
+		failure.Sentinel, failure.Hint = driver.ErrAccessDenied, "The credentials have expired: renew them."
+	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken":
+		failure.Sentinel, failure.Hint = driver.ErrAccessDenied, "The credentials are not valid for this endpoint."
+	case "RequestTimeTooSkewed":
+		failure.Hint = "This machine's clock is too far from the service's."
+	case "PermanentRedirect", "AuthorizationHeaderMalformed":
+		failure.Hint = "Check the region."
+	case "EntityTooLarge":
+		failure.Sentinel = driver.ErrTooLarge
+	case "NotImplemented":
+		failure.Sentinel = driver.ErrUnsupported
+	}
+}
+
+// isCredentialsFailure goes by the text, since the SDK has no type for it. It must
+// come first: the failure may wrap a 404 of the metadata service.
+func isCredentialsFailure(err error) bool {
+	return strings.Contains(err.Error(), "get identity: ")
+}
+
+func credentialsFailure(err error) error {
+	failure := &driver.Error{
+		Outcome: driver.Refused,
+		Message: "no AWS credentials: " + err.Error(),
+		Hint:    "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or sign in again.",
+		Err:     err,
+	}
+	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok { // its text quotes the process's output
+		failure.Message = "no AWS credentials: the profile's credential_process failed"
+	}
+	return failure
+}
