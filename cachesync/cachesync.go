@@ -1,0 +1,137 @@
+// Package cachesync keeps a directory in step with one namespace of a datastore.
+//
+// It finds changes itself, against the state of the last sync, which it keeps in
+// Dir/.bucketplane/. What changed on one side is carried over, deletions too. What
+// changed on both is left alone and reported. Either call may be stopped at any
+// point: the next one finishes the job, and other caches go on meanwhile.
+//
+// The bucket's layout is swamp's format 2, so the two can share a namespace.
+// Files are streamed, at most 5 GiB each. Only their bytes are synced: not modes,
+// times, links or empty folders. Nothing outside Dir is read or written.
+//
+// A push runs [migrate.RootToNamespace] until that has succeeded once. Apart from
+// that, no control record is touched, and the writer lease never is.
+package cachesync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/rawdriver"
+)
+
+// Config says what to sync. Only Dir is required.
+type Config struct {
+	// Dir is the directory. After its first sync it belongs to that bucket, prefix
+	// and namespace, and is refused for any other.
+	Dir string
+	// Namespace is the namespace that Dir mirrors. Empty means solo: the files sit
+	// directly under the prefix, and the namespaces' folders are left alone.
+	Namespace string
+	// Concurrency is how many files move at once; 32 by default.
+	Concurrency int
+	// Progress, if set, is called when the transfers start and after each file.
+	// Calls never overlap, and the sync waits for them.
+	Progress func(Progress)
+}
+
+// Progress says how much of a pull or push is done.
+type Progress struct {
+	// Files of TotalFiles have been dealt with.
+	Files, TotalFiles int
+	// Bytes of TotalBytes are in those files.
+	Bytes, TotalBytes int64
+}
+
+// Options tune one pull or push. The zero value is the safe choice.
+type Options struct {
+	// DryRun reports what would happen, and changes nothing here or in the bucket.
+	DryRun bool
+	// Force lets this direction win for each file that changed on both sides. It
+	// does not undo a change that only the other side made.
+	Force bool
+}
+
+// Service syncs one directory with one namespace. It is safe for concurrent use:
+// its calls take turns. While one runs, any other Service on the directory fails.
+type Service struct {
+	config    Config
+	datastore *controlplane.Datastore
+	objects   *controlplane.Objects
+	store     *controlplane.Store
+	base      string // the namespace's folder
+	baseLen   int    // its length with the datastore's prefix
+	lockTTL   time.Duration
+	turn      chan struct{}
+}
+
+// New returns a service for c, or an error that names the bad setting. It makes no
+// request and touches no file.
+func New(d *controlplane.Datastore, c Config) (*Service, error) {
+	switch {
+	case d == nil:
+		return nil, errors.New("cachesync: the datastore is nil")
+	case strings.TrimSpace(c.Dir) == "":
+		return nil, errors.New("cachesync: Config.Dir is required")
+	case c.Concurrency < 0:
+		return nil, errors.New("cachesync: Config.Concurrency must not be negative")
+	}
+	var err error
+	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
+		return nil, fmt.Errorf("cachesync: %w", err)
+	}
+	if holdsDatastore(c.Dir, d.Location()) {
+		return nil, fmt.Errorf("cachesync: the datastore %s is inside the directory to sync: keep them apart", d.Location())
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 32)
+
+	_, prefix := rawdriver.Of(d)
+	s := &Service{
+		config: c, datastore: d, objects: d.Objects(), store: d.Root(),
+		base: layout.Base(c.Namespace), lockTTL: 30 * time.Second, turn: make(chan struct{}, 1),
+	}
+	s.baseLen = len(prefix) + len(s.base)
+	if c.Namespace != "" {
+		if s.store, err = d.Namespace(c.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// holdsDatastore reports whether a push of dir would upload a directory datastore
+// into itself.
+func holdsDatastore(dir, location string) bool {
+	inside := "file:///" + strings.Trim(filepath.ToSlash(dir), "/")
+	return strings.HasPrefix(location+"/", strings.TrimSuffix(inside, "/")+"/")
+}
+
+// Pull brings the bucket's changes into the directory, which it creates if need
+// be. It never writes to the bucket. A local file is deleted only if this cache
+// synced it, it is unchanged, and both its entry and its object are gone.
+//
+// [Result] describes the errors.
+func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
+	return s.sync(ctx, pulling, o, (*run).pull)
+}
+
+// Push sends the directory's changes to the bucket. With nothing to send, nothing
+// left unfinished and the migration done, it makes no request. A missing directory
+// is an error, and a file over 5 GiB gives [controlplane.ErrTooLarge] before
+// anything is sent.
+//
+// [Result] describes the other errors.
+func (s *Service) Push(ctx context.Context, o Options) (Result, error) {
+	return s.sync(ctx, pushing, o, (*run).push)
+}
+
+// ControlPlaneStore returns the namespace's own store, or the root's when solo.
+// It is not the place for the writer lease: see [controlplane.WriterLeaseStore].
+func (s *Service) ControlPlaneStore() controlplane.WritableControlPlaneStore { return s.store }

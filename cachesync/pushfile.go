@@ -1,0 +1,125 @@
+package cachesync
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+)
+
+// send writes the objects. Deletes go first, so that a file can become a folder
+// and the reverse.
+func (r *run) send(ctx context.Context, v *view, changes []*change) error {
+	var deletes, uploads []*change
+	var bytes int64
+	for _, c := range changes {
+		c.seen = v.entry(c)
+		bytes += c.here.size
+		if c.here.sha256 == "" {
+			deletes = append(deletes, c)
+		} else {
+			uploads = append(uploads, c)
+		}
+	}
+	r.begin(len(changes), bytes)
+	push := func(ctx context.Context, c *change) error {
+		defer r.advance(c.here.size)
+		return r.pushFile(ctx, c)
+	}
+	if err := each(ctx, r.config.Concurrency, deletes, push); err != nil {
+		return err
+	}
+	r.refuseClashes(v, deletes, uploads)
+	return each(ctx, r.config.Concurrency, uploads, push)
+}
+
+// pushFile brings one object in line with its file, unless it has changed too. The
+// object decides that, not its entry: the conditional write is the one step at
+// which two pushes of a path meet.
+func (r *run) pushFile(ctx context.Context, c *change) (err error) {
+	// If the index has no news, the write's condition is check enough.
+	c.there = object{content{sha256: c.base.SHA256}, c.base.Version}
+	sure := !c.journalled && !c.indexOnly && c.base.agreesWith(c.seen) && (c.base.SHA256 == "" || c.base.Version != "")
+
+	for range rounds {
+		if !sure {
+			if c.there, err = r.look(ctx, c.path, c.seen); err != nil {
+				return err
+			}
+		}
+		sure = false
+		if r.state.intended(c.path, c.there.sha256) { // an unfinished push got this far
+			c.agree("")
+		}
+
+		switch {
+		case c.indexOnly:
+			return nil
+		case c.there.sha256 == c.here.sha256:
+			c.agree(c.here.stamp)
+			return nil
+		case c.here.sha256 == c.base.SHA256: // only the bucket has news
+			return nil
+		case c.there.sha256 != c.base.SHA256 && !r.Force:
+			r.conflict(c.path)
+			return nil
+		}
+		if err := r.carryOver(ctx, c); !errors.Is(err, controlplane.ErrConflict) {
+			return err
+		}
+	}
+	r.conflict(c.path)
+	c.there, err = r.look(ctx, c.path, c.seen)
+	return err
+}
+
+// agree takes the object as the last-synced state of the path.
+func (c *change) agree(stamp string) {
+	c.base = synced{SHA256: c.there.sha256, Stamp: stamp, Version: c.there.version, Shard: c.base.Shard}
+}
+
+// carryOver uploads or deletes, on condition that the object is still c.there.
+func (r *run) carryOver(ctx context.Context, c *change) (err error) {
+	var v controlplane.Version
+	switch {
+	case r.DryRun:
+	case c.here.sha256 != "":
+		var unreadable error
+		if v, unreadable, err = r.upload(ctx, c); unreadable != nil {
+			r.fail(c.path, unreadable)
+			c.there, err = r.look(ctx, c.path, c.seen)
+			return err
+		}
+	case c.there.version != "": // an inherited object stays at the root, and only loses its entry
+		err = r.objects.DeleteIfVersion(ctx, r.base+c.path, c.there.version)
+	}
+	if err != nil {
+		return err
+	}
+
+	c.there, c.wrote = object{content{sha256: c.here.sha256, size: c.here.size}, v}, true
+	c.agree(c.here.stamp)
+	if c.here.sha256 == "" {
+		r.deleted(c.path)
+	} else {
+		r.copied(c.path, c.here.size)
+	}
+	return nil
+}
+
+// upload sends the bytes that were hashed. unreadable says why the file would not
+// give them, in which case nothing was stored.
+func (r *run) upload(ctx context.Context, c *change) (v controlplane.Version, unreadable, err error) {
+	f, _, err := r.tree.open(c.path)
+	if err != nil {
+		return "", err, nil
+	}
+	defer f.Close()
+	source := &hashedBytes{file: f, content: c.here.content}
+	v, err = r.write(ctx, c.path, io.NewSectionReader(source, 0, c.here.size), map[string]string{hashMetadata: c.here.sha256}, c.there.version)
+	if err != nil && source.failure() != nil && !errors.Is(err, controlplane.ErrOutcomeUnknown) {
+		return "", source.failure(), nil
+	}
+	return v, nil, err
+}

@@ -1,0 +1,70 @@
+package index
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/layout"
+)
+
+// ShardOf returns the name of the shard that indexes a path.
+func ShardOf(path string) string {
+	first, _, nested := strings.Cut(path, "/")
+	if !nested {
+		return "_root"
+	}
+	n, keep := strings.Count(path, "/")+1, 1
+	switch first {
+	case "data", "outputs", "definitions-evaluated":
+		if n >= 6 {
+			keep = n - 3
+		} else if n >= 4 {
+			keep = n - 1
+		}
+	case "workflow-runs":
+		if n >= 3 {
+			keep = 2
+		}
+	}
+	if keep == 1 {
+		return first
+	}
+	return strings.Join(strings.Split(path, "/")[:keep], "--")
+}
+
+// ShardKey returns where a shard is stored, relative to its namespace.
+func ShardKey(name string) string { return layout.IndexFolder + name + ".json" }
+
+// CheckShard returns an error matching ErrInvalidKey unless a shard of that name
+// can be stored under a prefix of the given length.
+func CheckShard(name string, prefixLen int) error {
+	if name == "" || strings.Contains(name, "/") {
+		return fmt.Errorf("%w: it is not the name of a shard", driver.ErrInvalidKey)
+	}
+	if ShardKey(name) == layout.Meta {
+		return fmt.Errorf("%w: the shard of a top folder named _meta would overwrite %s", driver.ErrInvalidKey, layout.Meta)
+	}
+	return layout.CheckKey(ShardKey(name), prefixLen)
+}
+
+var temporary = regexp.MustCompile(`^\.[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\.tmp$`)
+
+// NeverSynced reports whether the format keeps a file out of the sync, both
+// ways. A path that ends in a slash asks about a whole folder.
+func NeverSynced(path string) bool {
+	first, _, _ := strings.Cut(path, "/")
+	switch first {
+	case "_index", layout.Control, "_blobs", "_litestream":
+		return true
+	}
+	switch path {
+	case layout.LegacyIndex, layout.SyncLock, ".datastore-sync-state.json", ".datastore-local-mtimes.json",
+		".datastore-peer-deleted.json", ".push-queue.json":
+		return true
+	}
+	name := path[strings.LastIndex(path, "/")+1:]
+	return name == ".lock" || name == layout.Registration || name == "_catalog.db" ||
+		strings.HasPrefix(name, "_catalog.db-") || (strings.HasSuffix(name, ".tmp") && temporary.MatchString(name))
+}
