@@ -1,0 +1,105 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// claim creates a fence, and returns it as a hold if it passes the checks. One that
+// does not is left to expire: a release mark would vouch for the fences below it.
+func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold, error) {
+	if err := pace.Ended(ctx); err != nil {
+		return nil, err
+	}
+	h := c.newHold(ctx, fence)
+
+	// The checks outlast ctx, so that a fence which passes can be released and
+	// nobody has to wait it out. They do not outlast the hold.
+	checking, cancel := pace.Outlast(ctx, detachedLimit)
+	defer cancel()
+	defer context.AfterFunc(h.ctx, cancel)()
+
+	var second ledger
+	err := h.create(checking)
+	if err == nil {
+		h.startRenewing()
+		second, err = c.check(ctx, checking, fence, first)
+	}
+	if lost := h.ended(); lost != nil {
+		err = fmt.Errorf("fence %d was not granted: %w", fence, lost)
+	}
+	if err != nil {
+		h.abandon()
+		return nil, err
+	}
+	if err := pace.Ended(ctx); err != nil {
+		return nil, errors.Join(err, h.Release(checking))
+	}
+	h.startPruning(second.prunable(fence))
+	c.log.InfoContext(ctx, "acquired the writer lease", "fence", fence)
+	return h, nil
+}
+
+// create writes the fence record. If the store does not say that it did, the nonce
+// settles whose record is there, since a reply may have been lost.
+func (h *Hold) create(ctx context.Context) error {
+	created, err := h.lease.store.PutIfAbsent(ctx, fenceKind.key(h.record.Fence), encode(h.record))
+	if created && err == nil {
+		return nil
+	}
+	if ours, unread := h.ownsRecord(ctx); ours && unread == nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return errLookAgain
+}
+
+// check lists again, and returns once ours is the only fence that can be held. Of two
+// contenders with different fences, at least one sees the other here: the lower
+// gives way, and the higher waits it out. Only that wait ends with ctx.
+func (c *contender) check(ctx, checking context.Context, ours int64, first ledger) (ledger, error) {
+	second, err := c.list(checking)
+	if err != nil {
+		return ledger{}, err
+	}
+	if second.overrules(ours) != "" {
+		return ledger{}, errLookAgain
+	}
+	if !second.has(first.highest()) || !second.has(ours) {
+		if _, err := c.passMoved(checking, second.top, ours); err != nil {
+			return ledger{}, err
+		}
+	}
+	if !second.has(ours) {
+		return ledger{}, errLookAgain
+	}
+	return second, c.waitOut(ctx, checking, ours, second.openBelow(ours, first.open()))
+}
+
+// waitOut returns when each of the lower fences has expired or been released.
+func (c *contender) waitOut(ctx, checking context.Context, ours int64, lower []int64) error {
+	for {
+		err := c.requireExpired(checking, lower)
+		if !c.patient || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
+			return err
+		}
+		if err := c.pause(ctx, err); err != nil {
+			return err
+		}
+		now, err := c.list(checking)
+		if err != nil {
+			return err
+		}
+		if now.overrules(ours) != "" || !now.has(ours) {
+			return errLookAgain
+		}
+		open := now.open()
+		lower = slices.DeleteFunc(lower, func(n int64) bool { return !slices.Contains(open, n) })
+	}
+}

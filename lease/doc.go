@@ -1,0 +1,39 @@
+// Package lease elects a datastore's one writer, and makes two promises. Both
+// assume a strongly consistent store, and that nothing but this package's pruning
+// removes lease records.
+//
+//  1. Each fence is granted once, whatever the clocks, pauses, crashes and lost
+//     replies. This is the safety, and the protected resource must enforce it.
+//  2. A hold's time ends before another bucketplane process is granted the lease,
+//     unless someone forces it. This assumes that clocks run at about the same
+//     rate, and that the bucket's does not jump. Hosts' wall clocks, host names and
+//     pids never decide a takeover.
+//
+// It is not promised that a holder has stopped working when its time ends: a
+// paused process notices nothing, and a write that it sent may land later still.
+//
+// # Fencing
+//
+// So keep the highest fence in the resource. Claim it once after acquiring, and
+// stop unless one row changed:
+//
+//	UPDATE writer SET fence = ?1 WHERE fence < ?1
+//
+// Then make every transaction require fence = ?1, and return the stored number
+// from [Options.Floor].
+//
+// # Takeover
+//
+// A holder is taken over once its own TTL has passed since its last write. The
+// bucket's clock tells that, through an [AgeReader]. Without one, a contender must
+// watch the records stay unchanged for that long, so one [Lease.TryAcquire] from a
+// fresh process never takes over a dead holder.
+//
+// # Old clients
+//
+// The records are at <prefix>/_control/writer/, and are shared with swamp's lease.
+// Some old clients move them into a namespace. The holder then loses the lease at
+// its next renewal, and with a [MovedLeaseFinder] the next contender waits it out
+// and continues above its fence. A move that lands in the middle of an acquire can
+// still repeat a fence, which the claim above then refuses.
+package lease

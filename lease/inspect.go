@@ -1,0 +1,85 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// State says whether the lease can be acquired.
+type State string
+
+// The states. Only [Held] keeps a contender waiting.
+const (
+	Free     State = "free"     // no fence has been taken
+	Held     State = "held"     // not released, and not known to have expired
+	Expired  State = "expired"  // its holder has been silent for its TTL
+	Released State = "released" // given up, or forced
+)
+
+// Status describes the lease at one moment. The fields from Holder on are what the
+// holder wrote, and are zero if its record is unreadable. They may hold any text.
+type Status struct {
+	// Fence is the highest fence, or 0 if the lease is [Free].
+	Fence int64
+	// State is the lease's state.
+	State State
+	// Holder names the holder, or the last one.
+	Holder string
+	// Hostname is the holder's host.
+	Hostname string
+	// PID is the holder's process.
+	PID int
+	// TTL is the holder's.
+	TTL time.Duration
+	// AcquiredAt is by the holder's own clock.
+	AcquiredAt time.Time
+}
+
+// Inspect returns the lease's status, and writes nothing. Its errors are the store's.
+// Without an [AgeReader], a dead holder shows as [Held] until this handle has watched
+// it for its TTL. It does not look for moved records.
+func (l *Lease) Inspect(ctx context.Context) (status Status, err error) {
+	for range looks {
+		if status, err = l.inspect(ctx); !errors.Is(err, errLookAgain) {
+			break
+		}
+	}
+	return status, err
+}
+
+func (l *Lease) inspect(ctx context.Context) (Status, error) {
+	now, err := l.list(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	if now.highest() == 0 {
+		return Status{State: Free}, nil
+	}
+	l.forget(now)
+	fences, released := now.open(), now.highest() <= now.released
+	if released {
+		fences = []int64{now.highest()}
+	}
+	verdicts, err := l.observe(ctx, fences)
+	if err != nil {
+		return Status{}, err
+	}
+	status := verdicts[len(verdicts)-1].status(now.highest())
+	if released {
+		status.State = Released
+	} else if i := slices.IndexFunc(verdicts, func(v verdict) bool { return !v.expired }); i >= 0 && status.State == Expired {
+		status = verdicts[i].status(now.highest()) // a lower fence with a longer TTL
+	}
+	return status, nil
+}
+
+func (v verdict) status(fence int64) Status {
+	s := Status{Fence: fence, State: Held, Holder: v.record.Holder, Hostname: v.record.Hostname, PID: v.record.PID, TTL: v.record.ttl(0)}
+	s.AcquiredAt, _ = time.Parse(time.RFC3339, v.record.AcquiredAt) // zero if it is garbled
+	if v.expired {
+		s.State = Expired
+	}
+	return s
+}

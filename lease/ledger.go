@@ -1,0 +1,100 @@
+package lease
+
+import (
+	"fmt"
+	"slices"
+)
+
+// This file and expiry.go hold the protocol's decisions. They are pure: no I/O, and
+// no clock.
+
+// ledger is what one listing of writer/ shows.
+type ledger struct {
+	keys     []string // the lease records among the listed keys
+	fences   []int64  // the numbers that have a fence record, ascending
+	released int64    // the highest number with a release mark
+	top      int64    // the highest number with any record
+}
+
+func newLedger(keys []string) (l ledger) {
+	for _, key := range keys {
+		k, n, ok := parseKey(key)
+		if !ok {
+			continue
+		}
+		l.keys, l.top = append(l.keys, key), max(l.top, n)
+		switch k {
+		case fenceKind:
+			l.fences = append(l.fences, n)
+		case releasedKind:
+			l.released = max(l.released, n)
+		}
+	}
+	slices.Sort(l.fences)
+	return l
+}
+
+func (l ledger) has(fence int64) bool { return slices.Contains(l.fences, fence) }
+
+// highest returns the highest fence, or 0 if there is none.
+func (l ledger) highest() int64 {
+	if len(l.fences) == 0 {
+		return 0
+	}
+	return l.fences[len(l.fences)-1]
+}
+
+// open returns the fences that someone may hold: every one above the highest
+// release mark. It is not enough to look at the highest, whose creator may have died
+// while it waited for a lower holder. A mark vouches for all below it, because only
+// a fence that has waited those out is ever marked.
+func (l ledger) open() []int64 {
+	return slices.DeleteFunc(slices.Clone(l.fences), func(n int64) bool { return n <= l.released })
+}
+
+// openBelow returns the open fences below ours, other than those seen expired.
+func (l ledger) openBelow(ours int64, expired []int64) []int64 {
+	return slices.DeleteFunc(l.open(), func(n int64) bool { return n >= ours || slices.Contains(expired, n) })
+}
+
+// nextFence returns the fence above all the given numbers.
+func nextFence(above ...int64) (int64, error) {
+	highest := slices.Max(above)
+	if highest >= maxFence {
+		return 0, fmt.Errorf("no fence of %d digits is left above %d", fenceDigits, highest)
+	}
+	return highest + 1, nil
+}
+
+// overrules returns why ours cannot be the holder's fence, or "" if it can. This is
+// what keeps a pruned number from being granted again: the highest fence is never
+// pruned, so whoever creates an old one finds it here.
+func (l ledger) overrules(ours int64) string {
+	switch {
+	case l.top > ours:
+		return fmt.Sprintf("fence %d has been taken", l.top)
+	case l.released == ours:
+		return "it was released by force"
+	}
+	return ""
+}
+
+// prunable returns the records that the holder of ours may delete.
+func (l ledger) prunable(ours int64) []string {
+	return slices.DeleteFunc(slices.Clone(l.keys), func(key string) bool {
+		_, n, _ := parseKey(key)
+		return n >= ours-1
+	})
+}
+
+// mayHaveMoved reports that the newest fence record is not here: the lease is new,
+// or an old client has carried its records off.
+func (l ledger) mayHaveMoved() bool { return !l.has(l.top) }
+
+// threats returns the fences of a moved lease that stand in the way of ours, which
+// is 0 before the create: those that may be held, and those that ours would repeat.
+func (l ledger) threats(ours int64) []int64 {
+	return slices.DeleteFunc(slices.Clone(l.fences), func(n int64) bool {
+		return n <= l.released && (ours == 0 || n < ours)
+	})
+}

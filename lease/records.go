@@ -1,0 +1,116 @@
+package lease
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/self"
+)
+
+// kind is the first part of a lease record's key.
+type kind string
+
+const (
+	fenceKind     kind = "fence"     // created once, by the contender that takes the number
+	heartbeatKind kind = "heartbeat" // overwritten by its holder
+	releasedKind  kind = "released"  // created once; the key alone counts
+)
+
+const (
+	fenceDigits = 12
+	maxFence    = 999_999_999_999
+	// maxRecordSize is far above any real record. A larger one counts as unreadable.
+	maxRecordSize = 64 << 10
+)
+
+func (k kind) key(fence int64) string {
+	return fmt.Sprintf("%s%s-%0*d", layout.Writer, k, fenceDigits, fence)
+}
+
+// parseKey recognises a lease record's key. Any other is ignored, and never pruned.
+func parseKey(key string) (k kind, fence int64, ok bool) {
+	name, inWriter := strings.CutPrefix(key, layout.Writer)
+	first, digits, _ := strings.Cut(name, "-")
+	k = kind(first)
+	if !inWriter || len(digits) != fenceDigits || (k != fenceKind && k != heartbeatKind && k != releasedKind) {
+		return "", 0, false
+	}
+	n, err := strconv.ParseUint(digits, 10, 63)
+	return k, int64(n), err == nil && n > 0
+}
+
+type fenceRecord struct {
+	Holder     string `json:"holder"`
+	Hostname   string `json:"hostname"`
+	PID        int    `json:"pid"`
+	Fence      int64  `json:"fence"`
+	Nonce      string `json:"nonce"`
+	TTLMillis  int64  `json:"ttlMs"`
+	AcquiredAt string `json:"acquiredAt"`
+}
+
+type heartbeatRecord struct {
+	Fence     int64  `json:"fence"`
+	Nonce     string `json:"nonce"`
+	RenewedAt string `json:"renewedAt"`
+	Count     int64  `json:"count"` // so that the bytes change even if the clock does not
+}
+
+type releasedRecord struct {
+	Fence      int64  `json:"fence"`
+	ReleasedAt string `json:"releasedAt"`
+	By         string `json:"by"`
+}
+
+func newFenceRecord(who self.Identity, fence int64, nonce string, ttl time.Duration, now time.Time) fenceRecord {
+	return fenceRecord{who.Holder, who.Hostname, who.PID, fence, nonce, ttl.Milliseconds(), layout.Timestamp(now)}
+}
+
+func encode[R fenceRecord | heartbeatRecord | releasedRecord](record R) []byte {
+	data, _ := json.Marshal(record) // strings and integers cannot fail
+	return data
+}
+
+// parseFence returns the zero record unless data is a whole record of that fence.
+func parseFence(data []byte, fence int64) fenceRecord {
+	var r struct {
+		fenceRecord
+		// These may be empty or 0, but must be there.
+		Holder   *string `json:"holder"`
+		Hostname *string `json:"hostname"`
+		PID      *int    `json:"pid"`
+	}
+	if len(data) > maxRecordSize || json.Unmarshal(data, &r) != nil || r.Holder == nil || r.Hostname == nil || r.PID == nil ||
+		r.Fence != fence || r.Nonce == "" || r.TTLMillis <= 0 || r.AcquiredAt == "" {
+		return fenceRecord{}
+	}
+	record := r.fenceRecord
+	record.Holder, record.Hostname, record.PID = *r.Holder, *r.Hostname, *r.PID
+	return record
+}
+
+func (r fenceRecord) readable() bool { return r.Nonce != "" }
+
+// ttl returns the holder's TTL, or the reader's own if the record is unreadable.
+func (r fenceRecord) ttl(own time.Duration) time.Duration {
+	const century = 100 * maxTTL // anything longer might overflow
+	if !r.readable() {
+		return own
+	}
+	return time.Duration(min(r.TTLMillis, century.Milliseconds())) * time.Millisecond
+}
+
+// renewedBy reports whether data is a heartbeat of this fence's holder. If the
+// fence record is unreadable, one with any nonce is.
+func (r fenceRecord) renewedBy(data []byte, fence int64) bool {
+	var beat struct {
+		Fence int64
+		Nonce string
+	}
+	return len(data) <= maxRecordSize && json.Unmarshal(data, &beat) == nil && beat.Fence == fence && beat.Nonce != "" &&
+		(!r.readable() || beat.Nonce == r.Nonce)
+}

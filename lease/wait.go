@@ -1,0 +1,92 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// contender is one call of Acquire or TryAcquire.
+type contender struct {
+	*Lease
+	patient  bool
+	lastSeen int64 // the top of the last listing
+
+	// What the last reading found in the way, and when to read again. Between
+	// readings a waiter only lists, which is enough to see a release.
+	held     *HeldError
+	heldBy   []int64
+	nextRead time.Time
+
+	announced int64 // the fence last passed to OnWait
+	pauses    int
+	restarts  int
+}
+
+// requireExpired returns a *HeldError unless every one of the fences has expired.
+func (c *contender) requireExpired(ctx context.Context, fences []int64) error {
+	if len(fences) == 0 {
+		return nil
+	}
+	if slices.Equal(fences, c.heldBy) && time.Now().Before(c.nextRead) {
+		return c.held
+	}
+	verdicts, err := c.observe(ctx, fences)
+	if err != nil {
+		return err
+	}
+	c.heldBy = nil
+	for i, v := range verdicts {
+		if v.expired {
+			continue
+		}
+		// A store with no ages shows a holder's last write only to who is looking.
+		next := time.Now().Add(v.ttl / 4)
+		if v.due.Before(next) {
+			next = v.due
+		}
+		if c.heldBy == nil || next.Before(c.nextRead) {
+			c.nextRead = next
+		}
+		c.held, c.heldBy = &HeldError{v.status(fences[i])}, slices.Clone(fences)
+	}
+	if c.heldBy != nil {
+		return c.held
+	}
+	return nil
+}
+
+// pause waits before the next look. why is what the last one came to.
+func (c *contender) pause(ctx context.Context, why error) error {
+	backoff := pace.Backoff{First: 50 * time.Millisecond, Most: min(c.options.TTL/6, 2*time.Second)}
+	if !errors.Is(why, ErrHeld) {
+		c.restarts++
+		return pace.Sleep(ctx, backoff.Delay(c.restarts-1))
+	}
+	if c.held.Fence != c.announced {
+		c.announced = c.held.Fence
+		if c.options.OnWait != nil {
+			c.options.OnWait(c.held.Status)
+		}
+	}
+	c.pauses, c.restarts = c.pauses+1, 0
+	return pace.Sleep(ctx, min(backoff.Delay(c.pauses-1), max(time.Until(c.nextRead), backoff.First)))
+}
+
+// failure returns err, unless the caller's giving up is the real cause.
+func (c *contender) failure(ctx context.Context, err error) error {
+	ended := pace.Ended(ctx)
+	switch {
+	case ended == nil:
+		return err
+	case c.held != nil:
+		return fmt.Errorf("gave up waiting (%w): %w", ended, c.held)
+	case errors.Is(err, ctx.Err()):
+		return err
+	}
+	return fmt.Errorf("%w: %s", ended, err.Error())
+}
