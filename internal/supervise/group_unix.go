@@ -1,0 +1,182 @@
+//go:build unix
+
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// group is a running command's process group, whose id is the command's pid.
+type group struct {
+	*Command
+	id       int
+	terminal *terminal
+	killAt   time.Time // zero until the group has had SIGTERM
+}
+
+func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	// Linux sends the parent-death signal when the thread that forked ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	// Uncaught, these would end or stop this process, and renewal with it.
+	others, stop := listen(syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH, syscall.SIGTSTP)
+	defer stop()
+
+	g := &group{Command: c, terminal: openTerminal()}
+	defer g.terminal.close()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	dieWithParent(cmd.SysProcAttr)
+	if err := g.terminal.start(cmd); err != nil {
+		return 0, err
+	}
+	g.id = cmd.Process.Pid
+	defer func() { _ = cmd.Process.Release() }() // watch reaps it
+
+	end, err := g.follow(ctx, others)
+	g.clear()
+	if err != nil {
+		return 0, fmt.Errorf("wait for %s: %w", c.path, err)
+	}
+	if end.Signaled() {
+		g.terminal.resetModes()
+		return StatusOf(end.Signal()), nil
+	}
+	return end.ExitStatus(), nil
+}
+
+type change struct {
+	status syscall.WaitStatus
+	err    error
+}
+
+func (c change) final() bool { return c.err != nil || c.status.Exited() || c.status.Signaled() }
+
+// watch reports each stop of a process, and then its end. os/exec reports no stops.
+func watch(pid int, changes chan<- change) {
+	for {
+		var c change
+		if _, c.err = syscall.Wait4(pid, &c.status, syscall.WUNTRACED, nil); errors.Is(c.err, syscall.EINTR) {
+			continue
+		}
+		if changes <- c; c.final() {
+			return
+		}
+	}
+}
+
+// follow returns when the command itself has ended.
+func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.WaitStatus, error) {
+	changes := make(chan change)
+	go watch(g.id, changes)
+
+	var kill, offerTerminal <-chan time.Time
+	for ended := ctx.Done(); ; {
+		select {
+		case c := <-changes:
+			if c.final() {
+				return c.status, c.err
+			}
+			offerTerminal = g.stopped(c.status)
+		case <-offerTerminal:
+			offerTerminal = g.offerTerminal()
+		case s := <-g.Signals:
+			g.wake(s.(syscall.Signal))
+		case s := <-others:
+			if s == syscall.SIGTSTP {
+				g.tell(noSuspending)
+			} else {
+				g.send(s.(syscall.Signal))
+			}
+		case <-ended:
+			g.terminate()
+			ended, kill = nil, time.After(time.Until(g.killAt))
+		case <-kill:
+			g.send(syscall.SIGKILL)
+		}
+	}
+}
+
+const noSuspending = "not suspending: the lease would run out meanwhile; Ctrl-C stops the command"
+
+// tell gives a notice without waiting for it, since a stream that is blocked must
+// not hold up a kill.
+func (g *group) tell(message string) { go g.notice(message) }
+
+// stopped deals with a command that has been stopped. The channel, if not nil,
+// says when to offer it the terminal again.
+func (g *group) stopped(status syscall.WaitStatus) <-chan time.Time {
+	switch by := status.StopSignal(); {
+	case by == syscall.SIGTTIN || by == syscall.SIGTTOU:
+		again := g.offerTerminal()
+		if again != nil {
+			g.tell("the command is waiting for the terminal, and holds the lease: bring it to the foreground")
+		}
+		return again
+	case g.terminal.belongsTo(g.id): // left stopped, it would leave no one to read the keyboard
+		g.send(syscall.SIGCONT)
+		g.tell(noSuspending)
+	}
+	return nil
+}
+
+// offerTerminal is polled, because a shell's fg sends no signal to a job that it
+// believes to be running.
+func (g *group) offerTerminal() <-chan time.Time {
+	if !g.terminal.lend(g.id) {
+		return time.After(200 * time.Millisecond)
+	}
+	g.send(syscall.SIGCONT)
+	return nil
+}
+
+// send signals the group, which may be empty by now.
+func (g *group) send(s syscall.Signal) { _ = syscall.Kill(-g.id, s) }
+
+// wake is send for a signal that a stopped process must see too.
+func (g *group) wake(s syscall.Signal) {
+	g.send(s)
+	g.send(syscall.SIGCONT)
+}
+
+func (g *group) terminate() {
+	if g.killAt.IsZero() {
+		g.killAt = time.Now().Add(g.Grace)
+		g.wake(syscall.SIGTERM)
+	}
+}
+
+// clear ends what the command left behind.
+func (g *group) clear() {
+	if !g.exists() {
+		return
+	}
+	g.terminate()
+	g.await(g.killAt)
+	if g.exists() {
+		g.send(syscall.SIGKILL)
+	}
+	if !g.await(time.Now().Add(5 * time.Second)) {
+		g.notice(fmt.Sprintf("some of the command's process group (%d) has survived SIGKILL", g.id))
+	}
+}
+
+func (g *group) exists() bool { return !errors.Is(syscall.Kill(-g.id, 0), syscall.ESRCH) }
+
+// await reports whether the group stopped running by the deadline.
+func (g *group) await(deadline time.Time) bool {
+	for g.exists() && !onlyZombies(g.id) {
+		if !time.Now().Before(deadline) {
+			return false
+		}
+		time.Sleep(min(20*time.Millisecond, time.Until(deadline)))
+	}
+	return true
+}
