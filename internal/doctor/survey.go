@@ -1,0 +1,174 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/marker"
+	"github.com/bucketplane/bucketplane/internal/text"
+)
+
+// survey holds the checks of what the datastore contains. They only read.
+type survey struct {
+	datastore *controlplane.Datastore
+	folders   []folder // the root, then each that could be a namespace; nil if they could not be listed
+}
+
+type folder struct {
+	name                        string // empty for the root
+	legacy, sharded, registered bool
+}
+
+const upgradeClients = "Upgrade every swamp extension that uses this bucket to 2026.10.15.2 or later."
+
+func (s *survey) format(ctx context.Context) Finding {
+	m, found, err := marker.Read(ctx, s.datastore.Root())
+	switch {
+	case errors.Is(err, marker.ErrGarbled):
+		return Finding{Result: Warning, Detail: "pull and push refuse: " + err.Error(),
+			Next: "Look at it with get " + layout.Marker + ", then restore it with put --force."}
+	case err != nil:
+		return trouble(Warning, "pull and push cannot read the format marker", err)
+	case !found:
+		return ok("format 2 (no marker): files can be synced")
+	case m.AllowsSync():
+		return ok(fmt.Sprintf("format %d: files can be synced", m.Format))
+	}
+	return ok(fmt.Sprintf("format %d: pull and push refuse", m.Format))
+}
+
+func (s *survey) legacyIndexes(ctx context.Context) Finding {
+	var err error
+	if s.folders, err = listFolders(ctx, s.datastore.Objects()); err != nil {
+		return trouble(Warning, "the namespaces cannot be listed", err)
+	}
+	if upgraded := s.names(func(f folder) bool { return f.legacy }); len(upgraded) > 0 {
+		return Finding{Result: Warning, Next: upgradeClients,
+			Detail: "an old client's push would move the lease into a namespace with a legacy index: " + text.Some(upgraded)}
+	}
+	if s.folders[0].legacy {
+		return ok("only at the root, where one moves no lease")
+	}
+	return ok("none")
+}
+
+func (s *survey) namespaces(context.Context) Finding {
+	if s.folders == nil {
+		return skipped("the namespaces cannot be listed")
+	}
+	if unregistered := s.names(func(f folder) bool { return (f.legacy || f.sharded) && !f.registered }); len(unregistered) > 0 {
+		return Finding{Result: Warning,
+			Detail: "not registered, so a solo swamp may take their files for its own: " + text.Some(unregistered),
+			Next:   "If swamp shares this datastore, register each there, which writes its " + layout.Registration + "."}
+	}
+	if registered := s.names(func(f folder) bool { return f.registered }); len(registered) > 0 {
+		return ok("all registered: " + text.Some(registered))
+	}
+	return ok("none")
+}
+
+// names returns the namespaces that match.
+func (s *survey) names(match func(folder) bool) (names []string) {
+	for _, f := range s.folders[1:] {
+		if match(f) {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
+func listFolders(ctx context.Context, objects *controlplane.Objects) ([]folder, error) {
+	root, inside, err := describe(ctx, objects, "")
+	if err != nil {
+		return nil, err
+	}
+	inside = slices.DeleteFunc(inside, func(f string) bool { return !layout.IsNamespace(strings.TrimSuffix(f, "/")) })
+	folders := make([]folder, len(inside))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, base := range inside {
+		group.Go(func() (err error) {
+			folders[i], _, err = describe(ctx, objects, base)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Insert(folders, 0, root), nil
+}
+
+func describe(ctx context.Context, objects *controlplane.Objects, base string) (f folder, inside []string, err error) {
+	files, inside, err := objects.ListFolder(ctx, base)
+	has := func(name string) bool {
+		return slices.ContainsFunc(files, func(o controlplane.ObjectInfo) bool { return o.Key == base+name })
+	}
+	return folder{
+		name:       strings.TrimSuffix(base, "/"),
+		legacy:     has(layout.LegacyIndex),
+		sharded:    slices.Contains(inside, base+layout.IndexFolder),
+		registered: has(layout.Registration),
+	}, inside, err
+}
+
+// movedLeases fails only if the root has started counting again below the moved
+// fences. A root with no fence is safe: an acquire then looks for them itself.
+func (s *survey) movedLeases(ctx context.Context) Finding {
+	const cost = "lease records that an old client moved cannot be looked for"
+	moved, err := s.datastore.Root().FindMovedLeases(ctx)
+	switch {
+	case len(moved) == 0 && err != nil:
+		return trouble(Warning, cost, err)
+	case len(moved) == 0:
+		return ok("none")
+	}
+	var names []string
+	var there int64
+	for _, m := range moved {
+		names = append(names, m.Namespace)
+		there = max(there, highestFence(slices.Collect(maps.Keys(m.Records))))
+	}
+	keys, err := s.datastore.Root().List(ctx, layout.Writer)
+	if err != nil {
+		return trouble(Warning, cost, err)
+	}
+
+	f := Finding{Result: Warning, Detail: "an old client moved lease records into " + text.Some(names)}
+	if there > 0 {
+		f.Detail += fmt.Sprintf(", up to fence %d", there)
+	}
+	switch here := highestFence(keys); {
+	case here >= there:
+		f.Next = " Then remove the moved writer/ records with rm --force --namespace."
+	case here == 0:
+		f.Next = " Then take the lease once with lease run, which goes on above that fence."
+	default:
+		f.Result = Failed
+		f.Detail += fmt.Sprintf("; the root has started again and is at %d, so fences are being granted twice", here)
+		f.Next = fmt.Sprintf(" Then stop every writer, and take the lease once with lease run --floor %d.", there)
+	}
+	f.Next = upgradeClients + f.Next
+	return f
+}
+
+var leaseKey = regexp.MustCompile(`^` + layout.Writer + `(?:fence|heartbeat|released)-([0-9]{12})$`)
+
+func highestFence(keys []string) (highest int64) {
+	for _, key := range keys {
+		if match := leaseKey.FindStringSubmatch(key); match != nil {
+			fence, _ := strconv.ParseInt(match[1], 10, 64) // twelve digits fit
+			highest = max(highest, fence)
+		}
+	}
+	return highest
+}
