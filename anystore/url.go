@@ -55,6 +55,12 @@ func parse(given string) (address, error) {
 		return address{}, errors.New("the datastore's URL holds a #: write it as %23")
 	}
 	place, query, _ := strings.Cut(rest, "?")
+	for _, name := range known[a.scheme] {
+		// Read as part of the prefix, an endpoint would leave the public cloud in its place.
+		if strings.Contains(strings.ToLower(place), "&"+strings.ToLower(name)+"=") {
+			return address{}, fmt.Errorf("the datastore's parameters must start with a ?, but %q follows a &", name)
+		}
+	}
 	if err := a.setPlace(place); err != nil {
 		return address{}, err
 	}

@@ -145,16 +145,19 @@ func (b *bucket) Delete(ctx context.Context, key string, o driver.DeleteOptions)
 	if err != nil {
 		return err
 	}
-	var x exchange
+	x := exchange{peek: true}
 	if err := object.Delete(x.in(ctx)); err != nil {
 		return x.classify(err, needsDelete)
 	}
 	// The answer has no version to tell it from a server that says 200 to anything.
-	if status, header := x.reply(); status != http.StatusNoContent && !isJSON(header) {
+	if status, header := x.reply(); status != http.StatusNoContent && (!isJSON(header) || !nothing.Match(x.start)) {
 		return cloud.WrongEndpoint("GCS", status, nil)
 	}
 	return nil
 }
+
+// nothing matches the bodies with which emulators answer a delete.
+var nothing = regexp.MustCompile(`^\s*(null|\{\s*\})?\s*$`)
 
 // listing tells GCS's answer from other JSON, which the SDK reads as an empty page.
 var listing = regexp.MustCompile(`"(storage#objects|items|prefixes|nextPageToken)"`)

@@ -50,6 +50,10 @@ func (d *directory) exists() (bool, error) {
 		return false, fmt.Errorf("%w: %s does not describe layout %d; if a newer bucketplane wrote it, upgrade",
 			driver.ErrUnsupported, d.path(layoutName), layoutVersion)
 	}
+	// It is made before the layout file, so without it the records were removed.
+	if _, err := os.Stat(d.path(objectsName)); errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("%w: %s has disappeared", driver.ErrBucketNotFound, d.path(objectsName))
+	}
 	d.seen.Store(true)
 	return true, nil
 }
