@@ -171,7 +171,7 @@ func (m mover) copy(ctx context.Context, key string, data []byte, ours controlpl
 	switch {
 	case m.dryRun && errors.Is(err, controlplane.ErrNotFound):
 		return "", nil
-	case err == nil && !bytes.Equal(there, data):
+	case errors.Is(err, controlplane.ErrTooLarge), err == nil && !bytes.Equal(there, data):
 		return "", controlplane.ErrConflict
 	}
 	return "", err
