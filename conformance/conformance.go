@@ -1,0 +1,111 @@
+// Package conformance is the suite that a provider passes to earn its declaration.
+//
+// It tests the contract of the provider's control-plane store, and that a push
+// into an upgraded namespace leaves the datastore-wide records at the root. Call
+// [Run] from a test, or [Check] from any program.
+//
+// Give it a throwaway prefix that nothing else is using. It removes its own
+// records and never anyone else's, but its namespaces stay.
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+)
+
+// Harness is how the suite reaches a provider. Only Open is required, but a
+// provider that declares DatastoreWideLease needs both hooks, or NeverMigrates.
+// The suite calls these functions one at a time.
+type Harness struct {
+	// Open returns a new handle on the same records.
+	Open func(ctx context.Context) (controlplane.Provider, error)
+	// OpenNamespacedSyncFixture returns the provider's sync service for a
+	// namespace, with a fresh, empty directory each time.
+	OpenNamespacedSyncFixture func(ctx context.Context, namespace string) (SyncFixture, error)
+	// MarkNamespaceUpgradedFromSolo prepares a new namespace so that its next push
+	// moves the root's records into it.
+	MarkNamespaceUpgradedFromSolo func(ctx context.Context, namespace string) error
+	// NeverMigrates says that the provider has no root-to-namespace move at all.
+	NeverMigrates bool
+	// Racers is how many handles race to create one record; 8 by default, and 2 at least.
+	Racers int
+}
+
+// SyncFixture is a sync service that is bound to one namespace. Every field is required.
+type SyncFixture struct {
+	// Dir is the directory that mirrors the namespace.
+	Dir string
+	// Pull and Push sync all of Dir. They find its changes themselves.
+	Pull, Push func(context.Context) error
+	// Store is the namespace's control-plane store.
+	Store controlplane.WritableControlPlaneStore
+}
+
+// Outcome is how a case ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Passed  Outcome = "passed"
+	Failed  Outcome = "failed"
+	Skipped Outcome = "skipped"
+)
+
+// Case is the result of one case.
+type Case struct {
+	// Name identifies the case, such as "namespaced-push".
+	Name string
+	// Outcome is how it ended.
+	Outcome Outcome
+	// Reason says why it failed or was skipped.
+	Reason string
+}
+
+// Report is the result of [Check].
+type Report struct {
+	// Cases holds every case, in the order they ran.
+	Cases []Case
+}
+
+// Err returns nil if no case failed, and otherwise an error with a line for each that did.
+func (r Report) Err() error {
+	var failures []error
+	for _, c := range r.Cases {
+		if c.Outcome == Failed {
+			failures = append(failures, fmt.Errorf("conformance case %s: %s", c.Name, c.Reason))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// Check runs every case. One that cannot run is skipped, with its reason; if the
+// provider declares a capability that depends on it, the case "declaration" fails.
+// When ctx ends, the remaining cases fail, and the suite still removes its records.
+func Check(ctx context.Context, h Harness) Report {
+	s := newSuite(h)
+	var r Report
+	for _, c := range s.cases {
+		r.Cases = append(r.Cases, s.result(ctx, c))
+	}
+	return r
+}
+
+// Run is [Check] with each case as a subtest.
+func Run(t *testing.T, h Harness) {
+	t.Helper()
+	s, ctx := newSuite(h), t.Context() // handles outlive the subtest that opens them
+	for _, c := range s.cases {
+		t.Run(c.name, func(t *testing.T) {
+			switch result := s.result(ctx, c); result.Outcome {
+			case Failed:
+				t.Error(result.Reason)
+			case Skipped:
+				t.Skip(result.Reason)
+			}
+		})
+	}
+}

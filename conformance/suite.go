@@ -1,0 +1,138 @@
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bucketplane/bucketplane/capability"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+type testCase struct {
+	name string
+	run  func(*trial, context.Context) error
+	// earns is what a provider may declare only if this case passes.
+	earns capability.Set
+	// exempt, if set, reports that the provider earns it even if the case is skipped.
+	exempt func(Harness) bool
+}
+
+// skip is the error of a case that cannot run.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+// suite is one run of the cases.
+type suite struct {
+	harness  Harness
+	cases    []testCase
+	results  map[string]Case
+	provider controlplane.Provider // opened by the first case
+}
+
+func newSuite(h Harness) *suite {
+	return &suite{harness: h, results: map[string]Case{}, cases: []testCase{
+		// It needs an empty root, so it goes before any case that could leave a record there.
+		{name: "namespaced-push", run: (*trial).namespacedPush,
+			earns: capability.Set{DatastoreWideLease: true}, exempt: func(h Harness) bool { return h.NeverMigrates }},
+		{name: "round-trip", run: (*trial).roundTrip},
+		{name: "overwrite", run: (*trial).overwrite},
+		{name: "empty-record", run: (*trial).emptyRecord},
+		{name: "second-handle", run: (*trial).secondHandle},
+		{name: "list-by-prefix", run: (*trial).listByPrefix},
+		{name: "repeated-delete", run: (*trial).repeatedDelete},
+		{name: "create-only", run: (*trial).createOnly},
+		{name: "create-race", run: (*trial).createRace},
+		{name: "missing-record", run: (*trial).missingRecord},
+		{name: "ended-context", run: (*trial).endedContext},
+		{name: "namespace-isolation", run: (*trial).namespaceIsolation},
+		{name: "declaration", run: (*trial).declaration},
+	}}
+}
+
+// result runs a case, unless it has run already.
+func (s *suite) result(ctx context.Context, c testCase) Case {
+	if result, ok := s.results[c.name]; ok {
+		return result
+	}
+	result := Case{Name: c.name, Outcome: Passed}
+	if err := s.run(ctx, c); err != nil {
+		result.Outcome, result.Reason = Failed, err.Error()
+		if errors.As(err, new(skip)) {
+			result.Outcome = Skipped
+		}
+	}
+	s.results[c.name] = result
+	return result
+}
+
+func (s *suite) run(ctx context.Context, c testCase) (err error) {
+	switch {
+	case s.harness.Open == nil:
+		return errors.New("Harness.Open is required")
+	case s.harness.Racers < 0 || s.harness.Racers == 1:
+		return errors.New("Harness.Racers must be 2 or more, or 0 for the default")
+	case ctx.Err() != nil:
+		return pace.Ended(ctx)
+	}
+	if s.provider == nil {
+		if s.provider, err = s.open(ctx); err != nil {
+			return err
+		}
+	}
+	t := &trial{suite: s, name: "conformance-" + strings.ToLower(rand.Text()[:12])}
+	t.root = store{s.provider.DatastoreControlPlaneStore(), "the root"}
+	err = c.run(t, ctx)
+	if left := t.cleanUp(ctx); left != nil {
+		if err != nil {
+			return fmt.Errorf("%s; and %w", err.Error(), left) // a skip must not hide it
+		}
+		return left
+	}
+	return err
+}
+
+// open returns a new handle that has a store. It does not ask for a declaration,
+// since a provider runs the suite before it makes one.
+func (s *suite) open(ctx context.Context) (controlplane.Provider, error) {
+	p, err := s.harness.Open(ctx)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("Harness.Open: %w", err)
+	case p == nil:
+		return nil, errors.New("Harness.Open returned no provider")
+	}
+	if _, err := controlplane.WriterLeaseStore(assumed{p}); err != nil {
+		return nil, fmt.Errorf("datastore type %q has no control-plane store", p.Type())
+	}
+	return p, nil
+}
+
+// assumed is a provider as it would be with the declaration.
+type assumed struct{ controlplane.Provider }
+
+func (assumed) Capabilities() capability.Set { return capability.Set{DatastoreWideLease: true} }
+
+// declaration fails a provider that declares what the cases did not prove.
+func (t *trial) declaration(ctx context.Context) error {
+	declared := t.provider.Capabilities()
+	if declared == (capability.Set{}) {
+		return skip("the provider declares nothing")
+	}
+	for _, c := range t.cases {
+		earned, ok := errors.AsType[*capability.MissingError](capability.Set{}.Require(c.earns, ""))
+		if !ok || declared.Require(c.earns, "") != nil {
+			continue
+		}
+		result := t.result(ctx, c)
+		if result.Outcome == Failed || (result.Outcome == Skipped && (c.exempt == nil || !c.exempt(t.harness))) {
+			return fmt.Errorf("datastore type %q declares %s, which needs the case %s to pass (%s: %s)",
+				t.provider.Type(), strings.Join(earned.Missing, ", "), c.name, result.Outcome, result.Reason)
+		}
+	}
+	return nil
+}
