@@ -33,7 +33,11 @@ func CleanPrefix(prefix string) (string, error) {
 	if trimmed == "" {
 		return "", nil
 	}
-	if problem := keyProblem(trimmed, len("/"+Control+"/x")); problem != "" {
+	problem := keyProblem(trimmed, len("/"+Control+"/x"))
+	if problem == "" && trimmed != strings.TrimSpace(trimmed) { // or "p /" and "p " would be different datastores
+		problem = "starts or ends with white space"
+	}
+	if problem != "" {
 		return "", fmt.Errorf("%w: the prefix %q %s", driver.ErrInvalidKey, prefix, problem)
 	}
 	return trimmed + "/", nil

@@ -40,17 +40,20 @@ func Parse(data []byte) (Marker, error) {
 	if len(data) > maxSize {
 		return Marker{}, fmt.Errorf("%w: it is over %d KiB", ErrGarbled, maxSize>>10)
 	}
-	var stored struct{ Format, MinReaderFormat *int64 }
-	if json.Unmarshal(data, &stored) != nil || stored.Format == nil {
+	// Decoded into a struct, an unknown field such as "FORMAT" would count as "format".
+	var fields map[string]json.RawMessage
+	var m Marker
+	if json.Unmarshal(data, &fields) != nil || json.Unmarshal(fields["format"], &m.Format) != nil {
 		return Marker{}, fmt.Errorf(`%w: it is not a JSON object with an integer "format"`, ErrGarbled)
 	}
-	if stored.MinReaderFormat == nil {
-		stored.MinReaderFormat = stored.Format
+	m.MinReaderFormat = m.Format
+	if least, ok := fields["minReaderFormat"]; ok && json.Unmarshal(least, &m.MinReaderFormat) != nil {
+		return Marker{}, fmt.Errorf(`%w: its "minReaderFormat" is not an integer`, ErrGarbled)
 	}
-	if *stored.Format < 1 || *stored.MinReaderFormat < 1 {
+	if m.Format < 1 || m.MinReaderFormat < 1 {
 		return Marker{}, fmt.Errorf("%w: its numbers must be positive", ErrGarbled)
 	}
-	return Marker{Format: *stored.Format, MinReaderFormat: *stored.MinReaderFormat}, nil
+	return m, nil
 }
 
 // Read returns the format of the datastore whose root store is given. With no
