@@ -77,7 +77,7 @@ func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.Wa
 	changes := make(chan change)
 	go watch(g.id, changes)
 
-	var kill, offerTerminal <-chan time.Time
+	var kill, offerTerminal, resumePipeline <-chan time.Time
 	for ended := ctx.Done(); ; {
 		select {
 		case c := <-changes:
@@ -92,9 +92,12 @@ func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.Wa
 		case s := <-others:
 			if s == syscall.SIGTSTP {
 				g.tell(noSuspending)
+				resumePipeline = time.After(500 * time.Millisecond) // time for a shell to react
 			} else {
 				g.send(s.(syscall.Signal))
 			}
+		case <-resumePipeline:
+			g.terminal.resumePipeline()
 		case <-ended:
 			g.terminate()
 			ended, kill = nil, time.After(time.Until(g.killAt))

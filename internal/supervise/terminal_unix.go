@@ -63,6 +63,15 @@ func (t *terminal) lend(group int) bool {
 	return t.belongsTo(group)
 }
 
+// resumePipeline continues the programs that a Ctrl-Z stopped beside this process.
+// A shell waits until the whole job has stopped, so they would hang for good. If
+// it has taken the terminal back, they are a suspended job, and are left alone.
+func (t *terminal) resumePipeline() {
+	if t.isOurs() {
+		_ = unix.Kill(-ownGroup(), unix.SIGCONT) // the group holds at least this process
+	}
+}
+
 func (t *terminal) lent() bool { return t != nil && t.modes != nil }
 
 // resetModes undoes the raw mode that a killed command had no time to leave.
