@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bucketplane/bucketplane/internal/supervise"
+)
+
+// The exit statuses. Scripts depend on them.
+const (
+	exitFailed   = 1
+	exitUsage    = 2
+	exitNotFound = 3
+	exitRefused  = 4
+	exitLost     = 5
+)
+
+// exit is an error with a status of its own. Any other error is exitFailed,
+// whatever sentinel it matches: a file that a pull cannot find is not "no such
+// record", and a bad name in a bucket is not the user's mistake.
+type exit struct {
+	status  int
+	cause   error // nil if there is nothing more to say
+	mistake bool  // the command line is wrong, so point to the help
+}
+
+func (e exit) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
+
+func mistake(cause error) error { return exit{status: exitUsage, cause: cause, mistake: true} }
+
+// exitIf gives err a status if it matches sentinel.
+func exitIf(err, sentinel error, status int) error {
+	if !errors.Is(err, sentinel) {
+		return err
+	}
+	return exit{status: status, cause: err, mistake: status == exitUsage}
+}
+
+// exitFor decides how the process ends after a command has returned err.
+func exitFor(ctx context.Context, err error) exit {
+	if err == nil {
+		return exit{}
+	}
+	if e, ok := errors.AsType[exit](err); ok {
+		return e
+	}
+	if i, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+		return exit{status: supervise.StatusOf(i.signal), cause: fmt.Errorf("interrupted: %w", err)}
+	}
+	return exit{status: exitFailed, cause: err}
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/marker"
+	"github.com/bucketplane/bucketplane/internal/text"
+	"github.com/bucketplane/bucketplane/migrate"
+)
+
+type migration struct {
+	Moved     []string `json:"moved"`
+	Kept      []string `json:"kept"`
+	Conflicts []string `json:"conflicts"`
+}
+
+func migrationOf(r migrate.Report) migration {
+	return migration{array(r.Moved), array(r.Kept), array(r.Conflicts)}
+}
+
+type migrateResult struct {
+	DryRun bool `json:"dryRun"`
+	migration
+}
+
+type enableV3Result struct {
+	Format int `json:"format"`
+}
+
+func (a *app) migrate() *cobra.Command {
+	var o migrate.Options
+	cmd := &cobra.Command{
+		Use:   "migrate --namespace NAME [--dry-run]",
+		Short: "Move the root's records into an upgraded namespace",
+		Long: `Move the root's records into a namespace that was upgraded from a solo datastore,
+as its first push does. The lease and the other datastore-wide records stay.
+
+It does nothing unless the namespace has a legacy index, and is safe to repeat.
+If the namespace holds other bytes under a key, both stay and the exit status is 4.`,
+		Example: `  bucketplane migrate --namespace infra --dry-run
+  bucketplane migrate --namespace infra`,
+		Args: arguments(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			if a.namespace == "" {
+				return mistake(errors.New("migrate needs --namespace"))
+			}
+			report, err := migrate.RootToNamespace(ctx, a.datastore, a.namespace, o)
+			moved, kept := "moved", "kept"
+			if o.DryRun {
+				moved, kept = "move", "keep"
+			}
+			lines := slices.Concat(labelled(moved, report.Moved), labelled(kept, report.Kept), labelled("conflict", report.Conflicts))
+			if err := cmp.Or(err, a.print(migrateResult{o.DryRun, migrationOf(report)}, lines...)); err != nil {
+				return err
+			}
+			if len(lines) == 0 {
+				confirm("Nothing to move: the namespace has no legacy index, or the root has no records.")
+			}
+			if len(report.Conflicts) > 0 {
+				return exit{status: exitRefused, cause: errors.New(migrationConflicts(report))}
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "list what would happen, and change nothing")
+	return cmd
+}
+
+func migrationConflicts(r migrate.Report) string {
+	return fmt.Sprintf("the root and the namespace hold different bytes under %s: remove whichever is stale with rm, then run migrate",
+		text.Some(r.Conflicts))
+}
+
+func (a *app) enableV3() *cobra.Command {
+	return &cobra.Command{
+		Use:   "enable-v3",
+		Short: "Opt the datastore in to format 3, for good",
+		Long: `Mark the datastore as format 3. This cannot be undone, and pull and push refuse
+it from then on. Running it again succeeds.
+
+It refuses, with exit status 4, a datastore that has another marker, a file index,
+or root records that are not datastore-wide. Stop format-2 clients first.`,
+		Example: `  bucketplane --datastore s3://acme/v3 enable-v3`,
+		Args:    arguments(0, 0),
+		RunE: a.action(func(ctx context.Context, _ []string) error {
+			if err := migrate.EnableV3(ctx, a.datastore.Provider(), a.datastore, migrate.V3Options{}); err != nil {
+				return exitIf(err, controlplane.ErrConflict, exitRefused)
+			}
+			confirm(a.datastore.Location() + " is format 3.")
+			return a.print(enableV3Result{marker.V3})
+		}),
+	}
+}

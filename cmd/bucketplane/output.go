@@ -1,0 +1,104 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/bucketplane/bucketplane/internal/text"
+)
+
+// print writes a command's result to stdout: result with --json, or else lines.
+func (a *app) print(result any, lines ...string) error { // any: each command has its own result
+	if a.json {
+		return writeJSON(os.Stdout, result)
+	}
+	var out bytes.Buffer
+	for _, line := range lines {
+		out.WriteString(text.Printable(line) + "\n")
+	}
+	_, err := out.WriteTo(os.Stdout)
+	return err
+}
+
+// writeJSON writes one line. encoding/json lets DEL, C1 controls and direction
+// overrides through; here they become escapes, which decode to the same text.
+func writeJSON(w io.Writer, value any) error { // any: as for encoding/json
+	var raw, out bytes.Buffer
+	encoder := json.NewEncoder(&raw)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range raw.String() {
+		if r >= 0x7f && text.Printable(string(r)) != string(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+// array keeps null out of JSON.
+func array(names []string) []string { return append([]string{}, names...) }
+
+// labelled returns a line for each name, with the names in one column.
+func labelled(label string, names []string) (lines []string) {
+	for _, name := range names {
+		lines = append(lines, fmt.Sprintf("%-8s  %s", label, name))
+	}
+	return lines
+}
+
+// say writes a message to stderr. Its later lines are indented, so that text from
+// a bucket cannot pass for a message of its own.
+func say(message string) {
+	lines := strings.Split(strings.TrimSpace(message), "\n")
+	for i, line := range lines {
+		lines[i] = text.Printable(strings.TrimLeft(line, " \t"))
+	}
+	fmt.Fprintln(os.Stderr, "bucketplane: "+strings.Join(lines, "\n  "))
+}
+
+// confirm tells a person what was done. A script has the exit status.
+func confirm(message string) {
+	if isTerminal(os.Stderr) {
+		fmt.Fprintln(os.Stderr, text.Printable(message))
+	}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// warnings is a log handler that says what is at least a warning.
+type warnings struct{}
+
+func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
+func (w warnings) WithGroup(string) slog.Handler                  { return w }
+
+func (warnings) Handle(_ context.Context, record slog.Record) error {
+	message := "warning: " + record.Message
+	record.Attrs(func(attribute slog.Attr) bool {
+		message += fmt.Sprintf("; %s: %s", attribute.Key, attribute.Value)
+		return true
+	})
+	say(message)
+	return nil
+}
+
+// count returns "1 file" or "2 files".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

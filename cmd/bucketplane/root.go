@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bucketplane/bucketplane/anystore"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/version"
+)
+
+const datastoreVariable = "BUCKETPLANE_DATASTORE"
+
+// app holds what all commands share.
+type app struct {
+	url       string
+	namespace string
+	json      bool
+
+	started   bool                    // cobra has accepted the command line
+	datastore *controlplane.Datastore // open while an action runs
+}
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "bucketplane",
+		Short: "Records, file sync and a fenced writer lease in a shared bucket",
+		Long: `Records, file sync and a fenced writer lease in a shared bucket.
+
+Name the datastore with --datastore or ` + datastoreVariable + `:
+  s3://bucket/prefix?region=&endpoint=&forcePathStyle=&sse=&kmsKeyId=
+  gs://bucket/prefix?endpoint=
+  /dir  ./dir  file:///dir      (a directory needs no set-up)
+Credentials come from each cloud's default chain.
+
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 no such record; 4 refused
+because it exists, is held or conflicts; 5 lease lost; 128+n signal n.`,
+		Example: `  bucketplane --datastore ./demo-datastore lease run -- printenv BUCKETPLANE_FENCE
+  bucketplane --datastore s3://acme/prod doctor
+  bucketplane --datastore gs://acme/prod --namespace infra push ./cache`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("bucketplane {{.Version}}\n")
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.url, "datastore", "", "the datastore's `URL` or directory (default $"+datastoreVariable+")")
+	flags.StringVar(&a.namespace, "namespace", "", "the `name` of the namespace for records and files (default: the root)")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+
+	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.migrate(), a.enableV3(), a.lease(), a.doctor())
+	root.InitDefaultCompletionCmd()
+	requireSubcommands(root)
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "help" {
+			cmd.Args = helpTopic
+		}
+	}
+	return root
+}
+
+// requireSubcommands makes a missing or unknown subcommand a mistake, where cobra
+// would print the help and succeed.
+func requireSubcommands(cmd *cobra.Command) {
+	if !cmd.HasSubCommands() {
+		return
+	}
+	cmd.Args, cmd.SuggestionsMinimumDistance = cobra.ArbitraryArgs, 2
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			fmt.Fprint(os.Stderr, cmd.UsageString())
+			return errors.New("a command is required")
+		}
+		return unknownCommand(cmd, args[0])
+	}
+	for _, sub := range cmd.Commands() {
+		requireSubcommands(sub)
+	}
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	if near := parent.SuggestionsFor(name); len(near) > 0 {
+		return fmt.Errorf("unknown command %q (did you mean %s?)", name, strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q", name)
+}
+
+func helpTopic(cmd *cobra.Command, args []string) error {
+	parent, rest, err := cmd.Root().Find(args)
+	if err == nil && len(rest) > 0 {
+		return unknownCommand(parent, rest[0])
+	}
+	return err
+}
+
+// arguments accepts from least to most arguments, and shows the right form otherwise.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		form := cmd.Parent().CommandPath() + " " + cmd.Use
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: %s", form)
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q: %s", args[most], form)
+		}
+		return nil
+	}
+}
+
+// action returns a command's RunE, which checks the shared flags and opens the
+// datastore first. A flag that is given empty is a mistake and not a default,
+// since it is most likely an unset variable.
+func (a *app) action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		a.started = true
+		if cmd.Flags().Changed("namespace") {
+			if err := layout.CheckNamespace(a.namespace); err != nil {
+				return mistake(err)
+			}
+		}
+		if !cmd.Flags().Changed("datastore") {
+			if a.url = os.Getenv(datastoreVariable); a.url == "" {
+				return mistake(errors.New("no datastore: pass --datastore, or set " + datastoreVariable +
+					", to s3://bucket/prefix, gs://bucket/prefix or ./dir"))
+			}
+		}
+		if a.datastore, err = anystore.Open(cmd.Context(), a.url, controlplane.Options{}); err != nil {
+			return mistake(err)
+		}
+		defer a.datastore.Close()
+		return run(cmd.Context(), args)
+	}
+}
