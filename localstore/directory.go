@@ -70,13 +70,17 @@ func (d *directory) Stat(ctx context.Context, key string) (driver.Attrs, error) 
 }
 
 // change runs apply under the lock if the condition holds, then makes it durable.
-func (d *directory) change(ctx context.Context, key string, c driver.Condition, apply func(path string) error) error {
+// missing is the error for a version that is expected of an absent key.
+func (d *directory) change(ctx context.Context, key string, c driver.Condition, missing error, apply func(path string) error) error {
 	path := d.path(objectsName, pathOf(key))
 	err := d.locked(ctx, false, func() error {
 		if c.Kind != driver.Always { // so that a damaged file can be replaced or deleted
 			current, err := d.Stat(ctx, key)
 			if err != nil && !errors.Is(err, driver.ErrNotFound) {
 				return err
+			}
+			if c.Kind == driver.IfVersion && current.Version == "" {
+				return missing
 			}
 			if err := test(c, current.Version); err != nil {
 				return err
@@ -103,7 +107,7 @@ func (d *directory) Write(ctx context.Context, key string, body *io.SectionReade
 	if err := errors.Join(writeObject(temp, h, body), durable.Close(temp)); err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
-	return driver.Attrs{Size: h.Size, Version: h.Version}, d.change(ctx, key, o.Condition, func(path string) error {
+	return driver.Attrs{Size: h.Size, Version: h.Version}, d.change(ctx, key, o.Condition, driver.ErrConflict, func(path string) error {
 		if err := makeFolder(filepath.Dir(path)); err != nil {
 			return err
 		}
@@ -119,7 +123,7 @@ func (d *directory) Delete(ctx context.Context, key string, o driver.DeleteOptio
 	if ready, err := d.exists(); !ready {
 		return unapplied(err)
 	}
-	return d.change(ctx, key, o.Condition, func(path string) error {
+	return d.change(ctx, key, o.Condition, driver.ErrNotFound, func(path string) error {
 		err := os.Remove(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return driver.ErrNotFound
