@@ -127,6 +127,8 @@ func refuseIndex(ctx context.Context, objects *controlplane.Objects, base string
 		found = base + layout.LegacyIndex
 	} else if !slices.Contains(folders, found) {
 		return folders, nil
+	} else if shards, err := objects.List(ctx, found); len(shards) == 0 { // a folder can outlast its last object
+		return folders, err
 	}
 	place := "the root"
 	if base != "" {

@@ -28,7 +28,7 @@ func enable(t *testing.T, d *controlplane.Datastore) error {
 func TestEnableV3WritesTheMarkerOnce(t *testing.T) {
 	const want = "{\n  \"format\": 3,\n  \"minReaderFormat\": 3,\n  \"writtenBy\": \"acme 1.0\"\n}\n"
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
-		for _, harmless := range []string{root + "writer/fence-000000000001", root + "lineage/head", infra + "k", "infra/_indexes/x"} {
+		for _, harmless := range []string{root + "writer/fence-000000000001", root + "lineage/head", infra + "k", "infra/_indexes/x", "emptied/_index/"} {
 			site.Plant(t, harmless, "")
 		}
 		d := site.Open(t)
@@ -84,17 +84,17 @@ func TestEnableV3RefusesADatastoreInUseAndLeavesItUnchanged(t *testing.T) {
 
 func TestEnableV3WritesNothingAfterAFailedLook(t *testing.T) {
 	broken := errors.New("server fault")
-	for _, look := range []rig.Call{{Op: rig.Read, Key: markerKey}, {Op: rig.List}, {Op: rig.List, Key: "infra/"}, {Op: rig.List, Key: root}} {
+	for _, look := range []rig.Call{{Op: rig.Read, Key: markerKey}, {Op: rig.List}, {Op: rig.List, Key: "infra/"}, {Op: rig.List, Key: "infra/_index/"}, {Op: rig.List, Key: root}} {
 		t.Run(fmt.Sprint(look), func(t *testing.T) {
 			site := rig.New(t, rig.Memory)
-			site.Plant(t, "infra/file", "")
+			site.Plant(t, "infra/_index/", "")
 			require.ErrorIs(t, enable(t, watched(t, site, func(call rig.Call) error {
 				if call == look {
 					return broken
 				}
 				return nil
 			})), broken)
-			require.Equal(t, []string{"infra/file"}, site.Keys(t))
+			require.Equal(t, []string{"infra/_index/"}, site.Keys(t))
 		})
 	}
 }
