@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -68,6 +69,9 @@ func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
 }
 
 func TestRunMakesTheSameCasesSubtests(t *testing.T) {
+	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
+		t.Skip("-run selects subtests, so the cases might not run")
+	}
 	site := rig.New(t, rig.Memory)
 	conformance.Run(t, harness(t, site))
 	require.Contains(t, strings.Join(site.Keys(t), " "), "/files/conformance.txt", "nothing was pushed")

@@ -107,7 +107,7 @@ func (t *trial) plant(ctx context.Context, records []record) error {
 	}
 	keys, err := t.root.List(ctx, "")
 	if err != nil {
-		return fmt.Errorf("List in the root: %w", err)
+		return fmt.Errorf("listing the root: %w", err)
 	}
 	if keys = slices.DeleteFunc(keys, func(key string) bool { return key == layout.Probe }); len(keys) > 0 {
 		return inUse(keys...)
@@ -142,7 +142,7 @@ func (t *trial) spared(by string, namespace store, wide []record) step {
 		}
 		keys, err := namespace.List(ctx, "")
 		if err != nil {
-			return fmt.Errorf("List in the namespace: %w", err)
+			return fmt.Errorf("listing the namespace: %w", err)
 		}
 		if keys = slices.DeleteFunc(keys, func(key string) bool { return !controlplane.IsDatastoreWide(key) }); len(keys) > 0 {
 			return fmt.Errorf("the %s copied datastore-wide records into the namespace: %s", by, text.Some(keys))

@@ -123,7 +123,7 @@ func (s store) lacks(key string) step {
 		case err == nil:
 			return fmt.Errorf("%s holds %q, and should not", s.place, key)
 		case !errors.Is(err, controlplane.ErrNotFound):
-			return fmt.Errorf("Get of the missing %q in %s should match ErrNotFound: %w", key, s.place, err)
+			return fmt.Errorf("the error for the missing %q in %s should match ErrNotFound: %w", key, s.place, err)
 		}
 		return nil
 	}

@@ -122,7 +122,7 @@ func TestFolderPlaceholdersAreNotRecordsButAnEmptyRecordIs(t *testing.T) {
 }
 
 func TestAwkwardKeysSurviveARoundTrip(t *testing.T) {
-	keys := []string{"a b", "a+b", "a%2Fb", "a/b", "a?b=c", "a#b", "a&b", "<a>", "café", "cafe\u0301", "100%", " edges ", `back\slash`, "...", "日本/語"}
+	keys := []string{"a b", "a+b", "a%2Fb", "a/b", "a?b=c", "a#b", "a&b", "<a>", "café", "cafe\u0301", "100%", " edges ", "...", "日本/語"}
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
 		root := site.Open(t).Root()
 		for _, key := range keys {

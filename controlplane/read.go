@@ -111,7 +111,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	for s.err == nil {
 		n, err := s.body.Read(p)
 		s.delivered += int64(n)
-		if err == nil || err == io.EOF {
+		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end
 			return n, err
 		}
 		if err := s.resume(err); err != nil {

@@ -26,7 +26,8 @@ const (
 )
 
 // fromS3 returns the raw reply of a success, unless it is a web server's page.
-func fromS3(metadata middleware.Metadata) (*http.Response, error) {
+// Its body belongs to the SDK.
+func fromS3(metadata middleware.Metadata) (*smithyhttp.Response, error) {
 	reply, ok := awsmiddleware.GetRawResponse(metadata).(*smithyhttp.Response)
 	if !ok {
 		return nil, &driver.Error{Outcome: driver.Refused, Message: "the S3 client's middleware hid the response"}
@@ -34,7 +35,7 @@ func fromS3(metadata middleware.Metadata) (*http.Response, error) {
 	if isForeignPage(reply.Header) {
 		return nil, cloud.WrongEndpoint("S3", reply.StatusCode, nil)
 	}
-	return reply.Response, nil
+	return reply, nil
 }
 
 func isForeignPage(header http.Header) bool {
