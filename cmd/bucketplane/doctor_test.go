@@ -24,7 +24,9 @@ func TestDoctorPassesASoundDatastoreBesideAHolder(t *testing.T) {
 }
 
 func TestDoctorRemovesItsScratchKeysAfterCtrlC(t *testing.T) {
+	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
 		proxy := site.Proxy(t)
 		reached := stall(proxy, rig.List, "doctor-")
 		p := start(t, proxy.URL(), "doctor")
