@@ -10,7 +10,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 )
 
 const (
@@ -34,7 +33,7 @@ func Main(m *testing.M) {
 // SDKs away from metadata services and from the user's own settings. The settings
 // stay if the user asked for their own S3 bucket to be tested.
 func Isolate() {
-	time.Local = time.UTC // fake-gcs-server labels local time as GMT
+	must(os.Setenv("TZ", "UTC")) // fake-gcs-server labels local time as GMT; setting time.Local would race with timers
 	settings := map[string]string{"AWS_EC2_METADATA_DISABLED": "true"}
 	if !strings.HasPrefix(strings.ToLower(os.Getenv(ownVar)), "s3:") {
 		for _, variable := range os.Environ() {
