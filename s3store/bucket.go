@@ -71,7 +71,7 @@ func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, 
 	in := &s3.PutObjectInput{
 		Bucket:               &b.name,
 		Key:                  &key,
-		Body:                 body,
+		Body:                 cloud.Body{SectionReader: body},
 		ContentLength:        aws.Int64(body.Size()),
 		Metadata:             o.Metadata,
 		ServerSideEncryption: b.encryption,

@@ -30,3 +30,14 @@ func Copy(ctx context.Context, w io.Writer, body *io.SectionReader) error {
 	}
 	return nil
 }
+
+// Body is a write's body for an SDK that copies it itself, as AWS's does to sign
+// it over plain HTTP. That copy then takes a pooled buffer too.
+type Body struct{ *io.SectionReader }
+
+// WriteTo writes the rest of the body to w.
+func (b Body) WriteTo(w io.Writer) (int64, error) {
+	buf := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	return io.CopyBuffer(w, b.SectionReader, buf[:])
+}
