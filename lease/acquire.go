@@ -16,8 +16,8 @@ import (
 // ctx bounds the wait only: the hold lasts until it is released or lost.
 //
 // If ctx ends, the error matches ctx.Err(), and also [ErrHeld] if the lease was
-// seen held. Acquire may then go on for 2 s, to release a fence that it had just
-// created. An endpoint that ignores create-only gives
+// seen held. Acquire may then go on for a few seconds, to release a fence that it
+// had just created. An endpoint that ignores create-only gives
 // [controlplane.ErrUnsupported]. Any other failure of the store is returned, and is
 // not waited out.
 func (l *Lease) Acquire(ctx context.Context) (*Hold, error) {

@@ -122,13 +122,8 @@ func (l *Lease) Run(ctx context.Context, work func(context.Context, *Hold) error
 			err = errors.Join(cause, err)
 		}
 	}()
-	working, cancel := context.WithCancelCause(hold.ctx)
+	working, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
-	if deadline, ok := ctx.Deadline(); ok {
-		var stop context.CancelFunc
-		working, stop = context.WithDeadline(working, deadline)
-		defer stop()
-	}
+	defer context.AfterFunc(hold.ctx, func() { cancel(context.Cause(hold.ctx)) })()
 	return work(working, hold)
 }

@@ -9,6 +9,10 @@ import (
 	"time"
 )
 
+// Jitter returns a random duration below its argument. A simulation replaces it, to
+// be repeatable.
+var Jitter = rand.N[time.Duration]
+
 // Backoff is a delay that doubles from First to Most.
 type Backoff struct{ First, Most time.Duration }
 
@@ -16,7 +20,7 @@ type Backoff struct{ First, Most time.Duration }
 // from the upper half of the range, so that rivals part and none spins.
 func (b Backoff) Delay(n int) time.Duration {
 	limit := min(b.First<<min(n, 20), b.Most)
-	return limit/2 + rand.N(limit/2+1)
+	return limit/2 + Jitter(limit/2+1)
 }
 
 // Sleep waits for d. It returns Ended(ctx) as soon as that is not nil.

@@ -1,0 +1,147 @@
+package lease_test
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/lease"
+)
+
+func TestAnEndpointWithoutCreateOnlyGetsNoLease(t *testing.T) {
+	for why, fault := range map[string]func(*rig.Exchange){
+		"ignores create-only": (*rig.Exchange).IgnoreCondition,
+		"has no create-only":  func(x *rig.Exchange) { x.Fail(http.StatusNotImplemented, "NotImplemented", "no conditions") },
+	} {
+		t.Run(why, func(t *testing.T) {
+			throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+				proxy.Fault(rig.Forever, rig.Write, "", fault)
+				l := w.process(nil)
+				for range 2 {
+					_, err := l.Acquire(w.Context())
+					require.ErrorIs(w, err, controlplane.ErrUnsupported)
+					require.ErrorContains(w, err, why)
+				}
+				require.Empty(w, w.records())
+			})
+		})
+	}
+}
+
+func TestALostReplyToTheCreateStillGrantsTheFence(t *testing.T) {
+	throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+		proxy.Fault(1, rig.Write, "fence-", func(x *rig.Exchange) { x.Forward(); x.Drop() })
+		require.EqualValues(w, 1, w.cycle(w.process(nil)))
+	})
+}
+
+func TestAHeartbeatThatIsStoredAndAnswered500IsNotSentAgain(t *testing.T) {
+	throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+		var mu sync.Mutex
+		var beats []string
+		proxy.Fault(rig.Forever, rig.Write, "heartbeat-", func(x *rig.Exchange) {
+			mu.Lock()
+			defer mu.Unlock()
+			if beats = append(beats, regexp.MustCompile(`"count":\d+`).FindString(string(x.Body))); len(beats) == 1 {
+				x.Forward()
+				x.Fail(http.StatusInternalServerError, "InternalError", "try again")
+			}
+		})
+		hold := w.acquire(w.process(nil))
+		time.Sleep(ttl + ttl/4)
+		require.NoError(w, hold.Check(w.Context()))
+
+		mu.Lock()
+		defer mu.Unlock()
+		require.Greater(w, len(beats), 1)
+		require.Equal(w, beats, slices.Compact(slices.Clone(beats)))
+	})
+}
+
+func TestOneRenewalThatHangsLosesNothing(t *testing.T) {
+	throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+		hold := w.acquire(w.over(w.provider(nil), lease.Options{TTL: 2 * ttl}))
+		proxy.Fault(1, rig.Write, "heartbeat-", (*rig.Exchange).Hang)
+		time.Sleep(2 * ttl)
+		require.NoError(w, hold.Check(w.Context()))
+	})
+}
+
+func TestWhenAllRenewalsHangTheHoldEndsBeforeTheTakeover(t *testing.T) {
+	throughProxy(t, func(direct, w world, proxy *rig.Proxy) {
+		hold := w.acquire(w.process(nil))
+		proxy.Script((*rig.Exchange).Hang)
+		direct.acquire(direct.process(nil))
+		cause := context.Cause(hold.Context())
+		require.ErrorIs(w, cause, lease.ErrLost)
+		require.NotErrorIs(w, cause, context.DeadlineExceeded)
+	})
+}
+
+func TestExpiredCredentialsAreTheCauseOfALoss(t *testing.T) {
+	throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+		hold := w.acquire(w.process(nil))
+		status := map[rig.Kind]int{rig.S3: http.StatusBadRequest, rig.GCS: http.StatusUnauthorized}[w.Kind]
+		proxy.Script(func(x *rig.Exchange) { x.Fail(status, "ExpiredToken", "The token is no longer valid.") })
+		cause := w.requireLost(hold)
+		require.ErrorIs(w, cause, controlplane.ErrAccessDenied)
+		require.ErrorContains(w, cause, "expired")
+	})
+}
+
+func TestRoundTrips(t *testing.T) {
+	throughProxy(t, func(direct, w world, proxy *rig.Proxy) {
+		direct.cycle(direct.process(nil))
+		patient := func() *lease.Lease { return w.over(w.provider(nil), lease.Options{TTL: time.Hour}) }
+
+		var hold *lease.Hold
+		l := patient()
+		proxy.RequireRoundTrips(w, []int{2, 1, 1}, func() { hold = w.acquire(l) }) // list and probe, create, list
+		proxy.RequireRoundTrips(w, []int{1}, func() { require.NoError(w, hold.Release(w.Context())) })
+
+		empty := func() {
+			for _, key := range w.Keys(w.T) {
+				if key != "_control/writer/create-only-probe" {
+					w.Remove(w.T, key) // so that no prune is counted
+				}
+			}
+		}
+		empty()
+		w.Plant(w.T, key("fence", 3), foreignFence(3, time.Millisecond))
+		time.Sleep(ttl)
+		proxy.RequireRoundTrips(w, []int{1, 2, 1, 1}, func() { hold = w.acquire(l) }) // list, two reads, create, list
+		require.NoError(w, hold.Release(w.Context()))
+
+		hold = w.acquire(w.over(w.provider(nil), lease.Options{TTL: 4 * ttl}))
+		time.Sleep(ttl) // the prune is over, and the renewal comes at a third
+		proxy.RequireRoundTrips(w, []int{3}, func() { time.Sleep(ttl) })
+		require.NoError(w, hold.Context().Err())
+	})
+}
+
+func TestAcquiringCostsTheSameAfterManyChangesOfHolder(t *testing.T) {
+	simulated(t, func(w world) {
+		var mu sync.Mutex
+		requests := 0
+		l := w.process(denying(func(rig.Call) bool { mu.Lock(); defer mu.Unlock(); requests++; return false }))
+		var costs [][2]int
+		for n := 1; n <= 10_000; n++ {
+			requests = 0
+			hold, err := l.TryAcquire(w.Context())
+			require.NoError(w, err)
+			require.NoError(w, hold.Release(w.Context()))
+			if n == 10 || n == 10_000 {
+				costs = append(costs, [2]int{requests, len(w.records())})
+			}
+		}
+		require.Equal(w, [][2]int{{6, 4}, {6, 4}}, costs, "requests, and records to list")
+	})
+}
