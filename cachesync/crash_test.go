@@ -1,0 +1,165 @@
+package cachesync_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/rig"
+)
+
+// crash stops a process at its nth request, before or after that takes effect.
+type crash struct {
+	n       int
+	applied bool
+}
+
+// during runs a pull or push that dies at the crash, and reports whether it got that far.
+// Nothing later reaches the bucket, and the state is left as it was at that moment.
+func (k crash) during(c *cache, d *controlplane.Datastore, work func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)) (crashed bool, err error) {
+	var mu sync.Mutex
+	var requests int
+	var state string
+	dying := c.over(rig.Intercept(d, controlplane.Options{Attempts: 1}, func(ctx context.Context, _ rig.Call, do func(context.Context) error) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if requests++; requests < k.n {
+			return do(ctx)
+		}
+		if requests == k.n {
+			if k.applied {
+				_ = do(ctx)
+			}
+			state = c.state()
+		}
+		return &driver.Error{Outcome: driver.MayHaveApplied, Message: "the process has died"}
+	}))
+	dying.SetLockTTL(300 * time.Millisecond)
+	_, err = work(dying.Service, c.t.Context(), plainly)
+	if crashed = requests >= k.n; crashed {
+		if c.remove(statePath); state != "" {
+			c.write(files{statePath: state})
+		}
+	}
+	return crashed, err
+}
+
+// atEveryRequest calls try with each crash in turn, on a fresh site, until the work gets through.
+func atEveryRequest(t *testing.T, try func(*testing.T, *rig.Site, crash) (crashed bool)) {
+	for _, kind := range []rig.Kind{rig.S3, rig.GCS} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			for n, crashed := 1, true; crashed; n++ {
+				require.Less(t, n, 100)
+				for _, applied := range []bool{false, true} {
+					crashed = false
+					t.Run(fmt.Sprintf("request %d applied %t", n, applied), func(t *testing.T) { crashed = try(t, rig.New(t, kind), crash{n, applied}) })
+				}
+				require.True(t, crashed || n > 4 || t.Skipped(), "the work was never stopped")
+			}
+		})
+	}
+}
+
+var (
+	synced = files{"logs/edit": "0", "gone/delete": "0"}
+	pushed = files{"logs/edit": "1", "logs/add": "1"}
+)
+
+// readyToPush returns a cache whose next push leaves the namespace holding pushed.
+func readyToPush(t *testing.T, site *rig.Site, kind string) *cache {
+	c := newCache(t, site)
+	if kind == "legacy" {
+		site.Upgrade(t, "infra")
+	}
+	if kind != "fresh" {
+		newCache(t, site).write(synced).push()
+		c.pull()
+	}
+	site.Plant(t, "_control/record", "r")
+	return c.remove("gone").write(pushed)
+}
+
+func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	for _, kind := range []string{"fresh", "sharded", "legacy"} {
+		t.Run(kind, func(t *testing.T) {
+			atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
+				c := readyToPush(t, site, kind)
+				crashed, _ := k.during(c, site.Open(t), (*cachesync.Service).Push)
+				c.push()
+				requirePublished(t, site, pushed)
+				stored := requireSoundIndex(t, site, "infra/")
+				require.Equal(t, []string{"logs"}, stored.Partitions)
+				if kind == "sharded" {
+					require.Greater(t, *stored.CommitSeq, uint64(1), "peers would skip the change")
+				}
+				require.Equal(t, kind == "legacy", site.Contents(t)["infra/_control/record"] == "r")
+				return crashed
+			})
+		})
+	}
+}
+
+func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
+	for _, kind := range []string{"fresh", "sharded", "legacy"} {
+		t.Run(kind, func(t *testing.T) {
+			atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
+				crashed, _ := k.during(readyToPush(t, site, kind), site.Open(t), (*cachesync.Service).Push)
+
+				other := newCache(t, site)
+				other.pull()
+				for name, data := range other.files() {
+					require.Contains(t, []string{synced[name], pushed[name]}, data)
+				}
+				theirs := files{"logs/edit": "2", "logs/add": "2", "gone/delete": "2", "logs/own": "2"}
+				result, err := other.write(theirs).Push(t.Context(), plainly)
+				require.Contains(t, result.Copied, "logs/own")
+				if errors.Is(err, controlplane.ErrConflict) { // with the dead one's upload, which is an edit too
+					require.Subset(t, []string{"logs/add", "logs/edit"}, result.Conflicts)
+					_, err = other.Push(t.Context(), forced)
+				}
+				require.NoError(t, err)
+				requirePublished(t, site, theirs)
+				return crashed
+			})
+		})
+	}
+}
+
+func TestAPullStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
+		a, b := pair(t, site, synced)
+		a.remove("gone").write(pushed).push()
+		crashed, _ := k.during(b.write(files{"own": "b"}), site.Open(t), (*cachesync.Service).Pull)
+
+		want := maps.Clone(pushed)
+		want["own"] = "b"
+		require.Equal(t, []string{"own"}, b.push().Copied, "what was half pulled is not taken for an edit")
+		b.pull()
+		require.Equal(t, want, b.files())
+		requirePublished(t, site, want)
+		return crashed
+	})
+}
+
+func TestAPullAfterAStoppedPushDoesNotMistakeItsOwnWrites(t *testing.T) {
+	site := rig.New(t, rig.Memory)
+	c := stoppedPush(t, site)
+	_, err := newCache(t, site).write(files{"logs/edited": "4"}).Push(t.Context(), plainly) // a peer indexes our upload
+	require.NoError(t, err)
+
+	reverted := files{"kept": "1", "logs/edited": "2", "logs/deleted": "3"}
+	c.write(reverted).pull()
+	require.Equal(t, reverted, c.files())
+	c.push()
+	requirePublished(t, site, reverted)
+}

@@ -1,0 +1,32 @@
+package cachesync
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzState(f *testing.F) {
+	sample, err := os.ReadFile("../testdata/sync-state-v1.json")
+	require.NoError(f, err)
+	f.Add(sample)
+	f.Add([]byte(`{"version":1,"shards":{},"files":{"../x":{"sha256":""}},"journal":{"/x":null}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s, err := parseState(data)
+		if err != nil {
+			return
+		}
+		for path, file := range s.Files {
+			require.True(t, filepath.IsLocal(path), path)
+			require.Len(t, file.SHA256, 64)
+		}
+		saved, err := json.Marshal(s)
+		require.NoError(t, err)
+		again, err := parseState(saved)
+		require.NoError(t, err)
+		require.Equal(t, s.Files, again.Files)
+	})
+}

@@ -1,0 +1,82 @@
+package cachesync_test
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/localstore"
+)
+
+const statePath = ".bucketplane/state.json"
+
+// stoppedPush leaves a cache as the pinned sample of the state describes it: synced,
+// then stopped in a push after its objects were written.
+func stoppedPush(t *testing.T, site *rig.Site) *cache {
+	c := newCache(t, site)
+	c.write(files{"kept": "1", "logs/edited": "2", "logs/deleted": "3"}).push()
+	c.write(files{"logs/edited": "4"}).remove("logs/deleted")
+	_, err := c.over(rig.Intercept(site.Open(t), controlplane.Options{}, func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+		if call.Is(rig.Write, "_index/") {
+			return controlplane.ErrAccessDenied
+		}
+		return do(ctx)
+	})).Push(t.Context(), plainly)
+	require.Error(t, err)
+	return c
+}
+
+func TestTheStateIsWrittenAsPinnedAndThePinnedOneOpens(t *testing.T) {
+	site := rig.New(t, rig.Memory)
+	c, location := stoppedPush(t, site), site.Open(t).Location()
+	data, err := os.ReadFile("../testdata/sync-state-v1.json")
+	require.NoError(t, err)
+	pinned := strings.Replace(string(data), "s3://acme/prod", location, 1)
+
+	varying := regexp.MustCompile(`"stamp":"[^"]*",|[A-Z2-7]{26}`)
+	require.Equal(t, varying.ReplaceAllString(pinned, ""), varying.ReplaceAllString(c.everything()[statePath], ""))
+
+	c.write(files{statePath: pinned, "logs/edited": "5"}) // only the journal tells that "4" is ours to replace
+	require.Equal(t, []string{"logs/edited"}, c.push().Copied)
+	requirePublished(t, site, files{"kept": "1", "logs/edited": "5"})
+}
+
+func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
+	site := rig.New(t, rig.Memory)
+	c := newCache(t, site)
+	c.write(files{"f": "1"}).push()
+
+	for _, other := range []*cache{c.over(localstore.OpenMemory()), (&cache{t: t, dir: c.dir, namespace: "other"}).over(site.Open(t))} {
+		_, err := other.Pull(t.Context(), forced)
+		require.ErrorContains(t, err, `mirrors the namespace "infra"`)
+	}
+	for state, why := range map[string]string{`{"version":2}`: "upgrade", `{"vers`: "damaged", strings.Repeat("[", 1<<20): "damaged"} {
+		_, err := c.write(files{statePath: state}).Push(t.Context(), forced)
+		require.ErrorContains(t, err, why)
+		require.Equal(t, state, c.everything()[statePath])
+	}
+	require.Zero(t, c.remove(statePath).pull(), "as the message advises")
+	require.Equal(t, files{"f": "1"}, c.files())
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	dir := t.TempDir()
+	inside, err := localstore.Open(t.Context(), localstore.Config{Dir: dir + "/datastore"})
+	require.NoError(t, err)
+	for why, config := range map[string]cachesync.Config{
+		"Dir is required":      {},
+		"Concurrency":          {Dir: t.TempDir(), Concurrency: -1},
+		`namespace "../x"`:     {Dir: t.TempDir(), Namespace: "../x"},
+		"inside the directory": {Dir: dir},
+	} {
+		_, err := cachesync.New(inside, config)
+		require.ErrorContains(t, err, why)
+	}
+}
