@@ -68,7 +68,7 @@ func keyProblem(key string, prefixLen int) string {
 // InControl reports whether a key under the datastore's prefix belongs to the
 // control plane of the root or of a namespace.
 func InControl(key string) bool {
-	first, rest, _ := strings.Cut(key, "/")
+	first, rest, _ := strings.Cut(strings.ReplaceAll(key, `\`, "/"), "/") // as SeaweedFS reads it
 	second, _, _ := strings.Cut(rest, "/")
 	return first == Control || second == Control
 }

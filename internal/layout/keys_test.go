@@ -34,7 +34,7 @@ func FuzzKey(f *testing.F) {
 			require.ErrorIs(t, err, driver.ErrInvalidKey)
 		}
 
-		segments := strings.Split(key, "/")
+		segments := strings.Split(strings.ReplaceAll(key, `\`, "/"), "/")
 		require.Equal(t, slices.Contains(segments[:min(2, len(segments))], layout.Control), layout.InControl(key))
 		if layout.IsNamespace(key) {
 			require.Len(t, segments, 1)
