@@ -1,0 +1,43 @@
+//go:build planted
+
+package planted
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryPlantedBugIsCaught(t *testing.T) {
+	for _, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			original, err := filepath.Abs(filepath.Join(root, b.file))
+			require.NoError(t, err)
+			broken, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
+			require.NoError(t, os.WriteFile(broken, []byte(b.source(t)), 0o666))
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: broken}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(overlay, replace, 0o666))
+
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=5m", "-run", b.check.run, b.check.pkg)
+			cmd.Dir = filepath.Join(root, b.check.module)
+			cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
+			if b.check == simulation { // it stops at the first violation
+				cmd.Env = append(cmd.Env, "BUCKETPLANE_TORTURE=1")
+			}
+			output, err := cmd.CombinedOutput()
+			excerpt := output[:min(len(output), 2000)]
+			require.Error(t, err, "the %s missed it:\n%s", b.check.name, excerpt)
+			require.Regexp(t, `(?m)^--- FAIL`, string(excerpt), "it must fail a test, and not the build")
+			require.True(t, strings.Contains(string(output), b.says), "it failed for another reason:\n%s", excerpt)
+			t.Log("caught by the", b.check.name)
+		})
+	}
+}
