@@ -37,17 +37,9 @@ type Config struct {
 	Namespace string
 	// Concurrency is how many files move at once; 32 by default.
 	Concurrency int
-	// Progress, if set, is called when the transfers start and after each file.
-	// Calls never overlap, and the sync waits for them.
+	// Progress, if set, is called when the transfers start, after each file, and
+	// within a large one. Calls never overlap, and the sync waits for them.
 	Progress func(Progress)
-}
-
-// Progress says how much of a pull or push is done.
-type Progress struct {
-	// Files of TotalFiles have been dealt with.
-	Files, TotalFiles int
-	// Bytes of TotalBytes are in those files.
-	Bytes, TotalBytes int64
 }
 
 // Options tune one pull or push. The zero value is the safe choice.

@@ -117,6 +117,7 @@ func (t *tree) read(ctx context.Context, name string) (local, error) {
 type hashedBytes struct {
 	file *os.File
 	content
+	share *share
 
 	mu      sync.Mutex
 	block   []byte
@@ -152,6 +153,9 @@ func (h *hashedBytes) load(number int64) error {
 	}
 	if maphash.Bytes(blockSeed, h.block[:n]) != h.blocks[number] {
 		return errChanged
+	}
+	if n == blockSize {
+		h.share.moved(n / 2) // a cloud's driver reads twice, first for a checksum
 	}
 	return nil
 }

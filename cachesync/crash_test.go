@@ -58,13 +58,14 @@ func atEveryRequest(t *testing.T, try func(*testing.T, *rig.Site, crash) (crashe
 	for _, kind := range []rig.Kind{rig.S3, rig.GCS} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
+			rig.New(t, kind) // skips here if the emulator is missing
 			for n, crashed := 1, true; crashed; n++ {
 				require.Less(t, n, 100)
 				for _, applied := range []bool{false, true} {
 					crashed = false
 					t.Run(fmt.Sprintf("request %d applied %t", n, applied), func(t *testing.T) { crashed = try(t, rig.New(t, kind), crash{n, applied}) })
 				}
-				require.True(t, crashed || n > 4 || t.Skipped(), "the work was never stopped")
+				require.True(t, crashed || n > 4, "the work was never stopped")
 			}
 		})
 	}

@@ -17,6 +17,7 @@ type incoming struct {
 	entry index.Entry // zero if it is gone
 	shard string      // empty in a legacy namespace
 	base  synced
+	share share
 	done  bool // nothing is left to pull for it
 }
 
@@ -37,7 +38,7 @@ func (r *run) pull(ctx context.Context) error {
 	for _, in := range fresh {
 		bytes += in.entry.Size
 	}
-	r.begin(len(gone)+len(fresh), bytes)
+	r.gauge.begin(len(gone)+len(fresh), bytes)
 	err = r.applyIncoming(ctx, gone, fresh, entries)
 
 	r.state.sawIndex(h.kind())
@@ -140,7 +141,7 @@ func (in *incoming) strayShard() string {
 // applyIncoming deletes first, so that a file can become a folder and the reverse.
 func (r *run) applyIncoming(ctx context.Context, gone, fresh []*incoming, entries map[string]*incoming) error {
 	err := each(ctx, r.config.Concurrency, gone, func(ctx context.Context, in *incoming) error {
-		defer r.advance(0)
+		defer r.gauge.advance(1, 0)
 		return r.pullDeletion(ctx, in)
 	})
 	if err != nil {
@@ -151,7 +152,8 @@ func (r *run) applyIncoming(ctx context.Context, gone, fresh []*incoming, entrie
 		deleted[path] = true
 	}
 	return each(ctx, r.config.Concurrency, fresh, func(ctx context.Context, in *incoming) error {
-		defer r.advance(in.entry.Size)
+		in.share = share{&r.gauge, in.entry.Size}
+		defer in.share.done()
 		if err := r.checkEntry(in.path, entries); err != nil {
 			r.fail(in.path, err)
 			return nil

@@ -9,7 +9,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/durable"
-	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
@@ -95,7 +94,7 @@ func (r *run) pullFile(ctx context.Context, in *incoming, deleted map[string]boo
 			_ = r.tree.root.Remove(name) // or the next run does
 		}
 	}()
-	got, err := r.download(ctx, in.path, in.entry, temp)
+	got, err := r.download(ctx, in, temp)
 	switch {
 	case err != nil:
 		return r.remoteTrouble(in.path, err)
@@ -146,15 +145,16 @@ func (r *run) wantsDownload(ctx context.Context, in *incoming, here local) (bool
 
 // download fetches a path's object into temp, and returns it only if its entry or
 // its own metadata vouches for it.
-func (r *run) download(ctx context.Context, path string, e index.Entry, temp *os.File) (object, error) {
-	used := false
+func (r *run) download(ctx context.Context, in *incoming, temp *os.File) (object, error) {
+	path, e := in.path, in.entry
+	w, used := io.MultiWriter(temp, &in.share), false
 	rewind := func() (io.Writer, error) {
 		if !used {
 			used = true
-			return temp, nil
+			return w, nil
 		}
 		_, err := temp.Seek(0, io.SeekStart)
-		return temp, errors.Join(err, temp.Truncate(0))
+		return w, errors.Join(err, temp.Truncate(0))
 	}
 	for range rounds {
 		got, err := r.own(path, e, func(key string) (object, error) { return r.receive(ctx, key, rewind) })

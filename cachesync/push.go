@@ -23,6 +23,7 @@ type change struct {
 	seen  index.Entry // the entry from before the object was written or looked at
 	there object      // what the entry must describe
 	wrote bool
+	share share
 }
 
 func (r *run) newChange(path string) *change {

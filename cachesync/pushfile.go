@@ -22,9 +22,10 @@ func (r *run) send(ctx context.Context, v *view, changes []*change) error {
 			uploads = append(uploads, c)
 		}
 	}
-	r.begin(len(changes), bytes)
+	r.gauge.begin(len(changes), bytes)
 	push := func(ctx context.Context, c *change) error {
-		defer r.advance(c.here.size)
+		c.share = share{&r.gauge, c.here.size}
+		defer c.share.done()
 		return r.pushFile(ctx, c)
 	}
 	if err := each(ctx, r.config.Concurrency, deletes, push); err != nil {
@@ -116,7 +117,7 @@ func (r *run) upload(ctx context.Context, c *change) (v controlplane.Version, un
 		return "", err, nil
 	}
 	defer f.Close()
-	source := &hashedBytes{file: f, content: c.here.content}
+	source := &hashedBytes{file: f, content: c.here.content, share: &c.share}
 	v, err = r.write(ctx, c.path, io.NewSectionReader(source, 0, c.here.size), map[string]string{hashMetadata: c.here.sha256}, c.there.version)
 	if err != nil && source.failure() != nil && !errors.Is(err, controlplane.ErrOutcomeUnknown) {
 		return "", source.failure(), nil

@@ -47,12 +47,10 @@ type Problem struct {
 	Err error
 }
 
-// tally gathers a Result, and reports progress, from many goroutines.
+// tally gathers a Result from many goroutines.
 type tally struct {
-	mu       sync.Mutex
-	result   Result
-	progress Progress
-	report   func(Progress)
+	mu     sync.Mutex
+	result Result
 }
 
 func (t *tally) update(change func(*Result)) {
@@ -86,23 +84,6 @@ func (t *tally) fail(path string, err error) {
 func (t *tally) clash(path, other string) {
 	t.conflict(path)
 	t.warn(path, fmt.Errorf("%q is in the way, and one name cannot be both a file and a folder: rename or remove one", other))
-}
-
-func (t *tally) begin(files int, bytes int64) {
-	t.progress = Progress{TotalFiles: files, TotalBytes: bytes}
-	if t.report != nil && files > 0 {
-		t.report(t.progress)
-	}
-}
-
-func (t *tally) advance(bytes int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.progress.Files++
-	t.progress.Bytes += bytes
-	if t.report != nil {
-		t.report(t.progress)
-	}
 }
 
 // finish returns the result, and the error that its conflicts and failures make.

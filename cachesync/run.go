@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,12 +27,14 @@ type run struct {
 	*Service
 	Options
 	tally
+	gauge gauge
 	tree  *tree
 	state *state
+	slots chan struct{} // see takeSlot
 }
 
 func (s *Service) sync(ctx context.Context, d direction, o Options, work func(*run, context.Context) error) (Result, error) {
-	r := &run{Service: s, Options: o, tally: tally{report: s.config.Progress}}
+	r := &run{Service: s, Options: o, gauge: gauge{report: s.config.Progress}}
 	err := r.locked(ctx, d, work)
 	result, unfinished := r.finish()
 	if err = cmp.Or(err, unfinished); err != nil {
@@ -81,15 +84,29 @@ func (r *run) save() error {
 	return r.tree.saveState(r.state)
 }
 
-// each runs work on the items, limit at a time, until one fails.
+// takeSlot waits until fewer than Concurrency files have a request under way. It
+// needs no context: those files give up their slots when theirs ends.
+func (r *run) takeSlot() (release func()) {
+	r.slots <- struct{}{}
+	return func() { <-r.slots }
+}
+
+// each runs work on the items, limit at a time, until one fails. Its goroutines
+// last, since each new one would grow its stack again for the SDK's deep calls.
 func each[T any](ctx context.Context, limit int, items []T, work func(context.Context, T) error) error { // any: paths, shards and changes
 	group, working := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for _, item := range items {
-		if working.Err() != nil {
-			break
-		}
-		group.Go(func() error { return work(working, item) })
+	var taken atomic.Int64
+	for range min(limit, len(items)) {
+		group.Go(func() (err error) {
+			for err == nil && working.Err() == nil {
+				i := int(taken.Add(1)) - 1
+				if i >= len(items) {
+					break
+				}
+				err = work(working, items[i])
+			}
+			return err
+		})
 	}
 	return cmp.Or(group.Wait(), pace.Ended(ctx))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -270,4 +271,23 @@ func TestProgressCountsUpToItsTotals(t *testing.T) {
 	require.Equal(t, []cachesync.Progress{
 		{TotalFiles: 2, TotalBytes: 4}, {Files: 1, TotalFiles: 2, Bytes: 2, TotalBytes: 4}, {Files: 2, TotalFiles: 2, Bytes: 4, TotalBytes: 4},
 	}, seen)
+}
+
+func TestProgressMovesWithinALargeFile(t *testing.T) {
+	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		source := newCache(t, site).write(files{"large": strings.Repeat("x", 2<<20)})
+		for _, step := range []struct {
+			dir  string
+			work syncFunc
+		}{{source.dir, (*cachesync.Service).Push}, {t.TempDir(), (*cachesync.Service).Pull}} {
+			var bytes []int64
+			service, err := cachesync.New(site.Open(t), cachesync.Config{Dir: step.dir, Progress: func(p cachesync.Progress) { bytes = append(bytes, p.Bytes) }})
+			require.NoError(t, err)
+			_, err = step.work(service, t.Context(), plainly)
+			require.NoError(t, err)
+			require.Greater(t, len(bytes), 6)
+			require.IsIncreasing(t, bytes)
+			require.EqualValues(t, 2<<20, bytes[len(bytes)-1])
+		}
+	})
 }
