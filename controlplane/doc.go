@@ -9,8 +9,9 @@
 //
 // Opening makes no request. A call makes one (a listing, one for each page).
 // The only extras are retries, reading back a write whose reply was lost, the
-// comparison before a conditional delete, and one listing to confirm a 404 that
-// does not say what is missing, unless the bucket answered within the last minute.
+// comparison before a conditional delete and after a refused one, and one listing
+// to confirm a 404 that does not say what is missing, unless the bucket answered
+// within the last minute.
 //
 // # Keys
 //

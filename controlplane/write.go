@@ -107,6 +107,11 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 		}
 		err := c.bucket.Delete(a.ctx, key, driver.DeleteOptions{Condition: condition})
 		lost = lost || (err != nil && classify(err).Outcome == driver.MayHaveApplied)
+		if errors.Is(err, ErrConflict) { // which SeaweedFS and Ceph also say of a missing key
+			if _, gone := c.bucket.Stat(a.ctx, key); errors.Is(gone, ErrNotFound) {
+				return gone
+			}
+		}
 		return err
 	}})
 	switch {
