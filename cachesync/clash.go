@@ -27,7 +27,7 @@ func (r *run) shardsFor(changes []*change) []string {
 		if known == nil {
 			known = foldersOf(maps.Keys(r.state.Files))
 		}
-		for folder := range folders(c.path) {
+		for folder := range parents(c.path) {
 			if shard := index.ShardOf(folder); !known[folder] && index.CheckShard(shard, r.baseLen) == nil {
 				names[shard] = true
 			}
@@ -46,7 +46,7 @@ func shardsBelow(changes []*change, listed map[string]bool) (names []string) {
 		}
 	}
 	for name := range listed {
-		for folder := range folders(strings.ReplaceAll(name, "--", "/") + "/") {
+		for folder := range parents(strings.ReplaceAll(name, "--", "/") + "/") {
 			if added[strings.ReplaceAll(folder, "/", "--")] {
 				names = append(names, name)
 			}
@@ -71,7 +71,7 @@ func (r *run) refuseClashes(v *view, deletes, uploads []*change) {
 		for path := range d.Entries {
 			if !deleted[path] {
 				files[path] = true
-				for folder := range folders(path) {
+				for folder := range parents(path) {
 					inside[folder] = path
 				}
 			}
@@ -88,7 +88,7 @@ func (r *run) refuseClashes(v *view, deletes, uploads []*change) {
 
 	for _, c := range uploads {
 		other := inside[c.path]
-		for folder := range folders(c.path) {
+		for folder := range parents(c.path) {
 			if files[folder] {
 				other = folder
 			}

@@ -40,8 +40,8 @@ func (s *Service) checkPath(path string) error {
 	return index.CheckShard(index.ShardOf(path), s.baseLen)
 }
 
-// folders yields the folders that a path is in, outermost first.
-func folders(path string) iter.Seq[string] {
+// parents yields the folders that a path is in, outermost first.
+func parents(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range len(path) {
 			if path[i] == '/' && !yield(path[:i]) {
@@ -55,7 +55,7 @@ func folders(path string) iter.Seq[string] {
 func foldersOf(paths iter.Seq[string]) map[string]bool {
 	all := map[string]bool{}
 	for path := range paths {
-		for folder := range folders(path) {
+		for folder := range parents(path) {
 			all[folder] = true
 		}
 	}

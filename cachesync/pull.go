@@ -151,7 +151,8 @@ func (r *run) applyIncoming(ctx context.Context, gone, fresh []*incoming, entrie
 	for _, path := range r.result.Deleted {
 		deleted[path] = true
 	}
-	return each(ctx, r.config.Concurrency, fresh, func(ctx context.Context, in *incoming) error {
+	// There are more workers than slots, so that the wire is busy while files are flushed.
+	return each(ctx, 2*min(r.config.Concurrency, len(fresh)), fresh, func(ctx context.Context, in *incoming) error {
 		in.share = share{&r.gauge, in.entry.Size}
 		defer in.share.done()
 		if err := r.checkEntry(in.path, entries); err != nil {

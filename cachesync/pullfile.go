@@ -26,7 +26,7 @@ func (r *run) checkEntry(path string, entries map[string]*incoming) error {
 	if err := r.checkPath(path); err != nil {
 		return err
 	}
-	for folder := range folders(path) {
+	for folder := range parents(path) {
 		if entries[folder] != nil {
 			return fmt.Errorf("the index has %q both as a file and as this one's folder", folder)
 		}
@@ -125,6 +125,7 @@ func (r *run) wantsDownload(ctx context.Context, in *incoming, here local) (bool
 	if here.sha256 == in.base.SHA256 && (in.entry.SHA256 == "" || !r.state.intended(in.path, in.entry.SHA256)) {
 		return true, nil
 	}
+	defer r.takeSlot()()
 	there, err := r.look(ctx, in.path, in.entry)
 	switch {
 	case err != nil:
@@ -146,6 +147,7 @@ func (r *run) wantsDownload(ctx context.Context, in *incoming, here local) (bool
 // download fetches a path's object into temp, and returns it only if its entry or
 // its own metadata vouches for it.
 func (r *run) download(ctx context.Context, in *incoming, temp *os.File) (object, error) {
+	defer r.takeSlot()()
 	path, e := in.path, in.entry
 	w, used := io.MultiWriter(temp, &in.share), false
 	rewind := func() (io.Writer, error) {

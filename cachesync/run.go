@@ -34,7 +34,7 @@ type run struct {
 }
 
 func (s *Service) sync(ctx context.Context, d direction, o Options, work func(*run, context.Context) error) (Result, error) {
-	r := &run{Service: s, Options: o, gauge: gauge{report: s.config.Progress}}
+	r := &run{Service: s, Options: o, gauge: gauge{report: s.config.Progress}, slots: make(chan struct{}, s.config.Concurrency)}
 	err := r.locked(ctx, d, work)
 	result, unfinished := r.finish()
 	if err = cmp.Or(err, unfinished); err != nil {

@@ -53,7 +53,7 @@ func (r *run) localChanges(ctx context.Context) ([]*change, error) {
 }
 
 func (s *scan) hidden(path string) bool {
-	for folder := range folders(path) {
+	for folder := range parents(path) {
 		if s.opaque[folder] {
 			return true
 		}

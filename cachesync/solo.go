@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/folders"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -51,9 +51,6 @@ func (r *run) isNamespace(ctx context.Context, top string) (bool, error) {
 	if r.config.Namespace != "" || !layout.IsNamespace(top) {
 		return false, nil
 	}
-	base := layout.Base(top)
-	objects, inner, err := r.objects.ListFolder(ctx, base)
-	return slices.Contains(inner, base+layout.IndexFolder) || slices.ContainsFunc(objects, func(o controlplane.ObjectInfo) bool {
-		return o.Key == base+layout.Registration || o.Key == base+layout.LegacyIndex
-	}), err
+	f, err := folders.Describe(ctx, r.objects, top)
+	return f.Legacy || f.Sharded || f.Registered, err
 }

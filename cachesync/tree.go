@@ -62,7 +62,7 @@ func (t *tree) examine(ctx context.Context, name string, known synced) (local, e
 		return local{}, nil
 	}
 	var info fs.FileInfo
-	for _, step := range append(slices.Collect(folders(name)), name) {
+	for _, step := range append(slices.Collect(parents(name)), name) {
 		var err error
 		switch info, err = t.root.Lstat(step); {
 		case errors.Is(err, fs.ErrNotExist):
@@ -132,7 +132,7 @@ func (t *tree) replace(ctx context.Context, name string, was local, temp string)
 		return errChanged
 	}
 	t.touched["."] = true
-	for folder := range folders(name) {
+	for folder := range parents(name) {
 		t.touched[folder] = true
 	}
 	if temp == "" {
@@ -158,7 +158,7 @@ func (t *tree) remove(name string) error {
 	if err := t.root.Remove(name); err != nil {
 		return err
 	}
-	for _, folder := range slices.Backward(slices.Collect(folders(name))) {
+	for _, folder := range slices.Backward(slices.Collect(parents(name))) {
 		if t.root.Remove(folder) != nil {
 			break
 		}

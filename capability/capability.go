@@ -41,6 +41,6 @@ type MissingError struct {
 
 // Error names the datastore type and the capabilities, and says what to do.
 func (e *MissingError) Error() string {
-	return fmt.Sprintf("datastore type %q does not declare %s: update the provider to a version that does",
+	return fmt.Sprintf("datastore type %q does not declare %s: update the provider to a version that does (its author declares it after passing package conformance)",
 		e.DatastoreType, strings.Join(e.Missing, ", "))
 }

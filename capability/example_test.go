@@ -12,5 +12,5 @@ func ExampleSet_Require() {
 	fmt.Println(capability.Set{}.Require(need, "ftp"))
 	// Output:
 	// <nil>
-	// datastore type "ftp" does not declare datastoreWideLease: update the provider to a version that does
+	// datastore type "ftp" does not declare datastoreWideLease: update the provider to a version that does (its author declares it after passing package conformance)
 }

@@ -33,13 +33,15 @@ type Harness struct {
 	NeverMigrates bool
 	// Racers is how many handles race to create one record; 8 by default, and 2 at least.
 	Racers int
+
+	driverCases []testCase // set by ForDatastore
 }
 
 // SyncFixture is a sync service that is bound to one namespace. Every field is required.
 type SyncFixture struct {
 	// Dir is the directory that mirrors the namespace.
 	Dir string
-	// Pull and Push sync all of Dir. They find its changes themselves.
+	// Pull and Push sync all of Dir, its subfolders too. They find its changes themselves.
 	Pull, Push func(context.Context) error
 	// Store is the namespace's control-plane store.
 	Store controlplane.WritableControlPlaneStore

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync"
@@ -15,7 +13,8 @@ import (
 )
 
 // ForDatastore returns the whole harness for a back end that is built on package
-// controlplane and synced by package cachesync.
+// controlplane and synced by package cachesync. It adds cases for the driver: swaps,
+// metadata, and listings by folder.
 //
 // open is called many times, and must give the same records each time. The suite
 // never closes what open returns: in a test, have open register that with
@@ -23,7 +22,7 @@ import (
 // required, and are left there.
 func ForDatastore(open func(context.Context) (*controlplane.Datastore, error), scratchDir string) Harness {
 	b := backEnd{open, scratchDir}
-	return Harness{Open: b.provider, OpenNamespacedSyncFixture: b.fixture, MarkNamespaceUpgradedFromSolo: b.markUpgraded}
+	return Harness{Open: b.provider, OpenNamespacedSyncFixture: b.fixture, MarkNamespaceUpgradedFromSolo: b.markUpgraded, driverCases: b.cases()}
 }
 
 type backEnd struct {
@@ -85,8 +84,8 @@ func (b backEnd) markUpgraded(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	index := strings.NewReader(fmt.Sprintf(`{"version":1,"lastPulled":%q,"entries":{}}`, layout.Timestamp(time.Now())))
-	_, err = d.Objects().Create(ctx, layout.Base(namespace)+layout.LegacyIndex, io.NewSectionReader(index, 0, index.Size()), nil)
+	index := body(fmt.Sprintf(`{"version":1,"lastPulled":%q,"entries":{}}`, layout.Timestamp(time.Now())))
+	_, err = d.Objects().Create(ctx, layout.Base(namespace)+layout.LegacyIndex, index, nil)
 	if errors.Is(err, controlplane.ErrConflict) {
 		return nil
 	}

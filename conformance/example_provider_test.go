@@ -2,12 +2,13 @@ package conformance_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/bucketplane/bucketplane/capability"
@@ -28,7 +29,7 @@ func (p acme) DatastoreControlPlaneStore() controlplane.WritableControlPlaneStor
 	return p.datastore.Root()
 }
 
-// acmeSync is the least that a sync service can be: it copies one flat folder of small files.
+// acmeSync is the least that a sync service can be: it copies small files, and settles no conflict.
 type acmeSync struct {
 	datastore      *controlplane.Datastore
 	namespace, dir string
@@ -38,28 +39,34 @@ func (s acmeSync) Push(ctx context.Context) error {
 	if _, err := migrate.RootToNamespace(ctx, s.datastore, s.namespace, migrate.Options{}); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(s.dir)
-	if err != nil {
+	dir := os.DirFS(s.dir)
+	return fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := fs.ReadFile(dir, name)
+		if err == nil {
+			_, err = s.datastore.Objects().Put(ctx, s.namespace+"/"+name, body(string(data)), nil)
+		}
 		return err
-	}
-	for _, entry := range entries {
-		data, err := os.ReadFile(filepath.Join(s.dir, entry.Name()))
-		if err != nil {
-			return err
-		}
-		if _, err := s.datastore.Objects().Put(ctx, s.namespace+"/files/"+entry.Name(), body(string(data)), nil); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 func (s acmeSync) Pull(ctx context.Context) error {
-	objects, _, err := s.datastore.Objects().ListFolder(ctx, s.namespace+"/files/")
+	dir, err := os.OpenRoot(s.dir) // so that no key leads out of it
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	objects, err := s.datastore.Objects().List(ctx, s.namespace+"/")
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
+		name := strings.TrimPrefix(object.Key, s.namespace+"/")
+		if name == ".datastore-index.json" {
+			continue
+		}
 		stream, _, err := s.datastore.Objects().Open(ctx, object.Key)
 		if err != nil {
 			return err
@@ -69,7 +76,7 @@ func (s acmeSync) Pull(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(s.dir, path.Base(object.Key)), data, 0o666); err != nil {
+		if err := errors.Join(dir.MkdirAll(path.Dir(name), 0o777), dir.WriteFile(name, data, 0o666)); err != nil {
 			return err
 		}
 	}

@@ -41,6 +41,9 @@ func ExampleCheck() {
 	// passed missing-record
 	// passed ended-context
 	// passed namespace-isolation
+	// passed driver-swap
+	// passed driver-metadata
+	// passed driver-folders
 	// passed declaration
 	// <nil>
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/lease"
 )
 
 // The cases for the contract of controlplane.WritableControlPlaneStore.
@@ -21,7 +22,23 @@ func (t *trial) roundTrip(ctx context.Context) error {
 		everyByte[i] = byte(i)
 	}
 	key := t.key("nested/record")
-	return inOrder(ctx, t.root.put(key, string(everyByte)), t.root.holds(key, string(everyByte)))
+	return inOrder(ctx, t.root.put(key, string(everyByte)), t.root.holds(key, string(everyByte)), t.root.writtenAfter(key, time.Now()))
+}
+
+// writtenAfter checks a record's age, if the store tells one.
+func (s store) writtenAfter(key string, start time.Time) step {
+	return func(ctx context.Context) error {
+		reader, ok := s.WritableControlPlaneStore.(lease.AgeReader)
+		if !ok {
+			return nil
+		}
+		const skew = 500 * time.Millisecond // between a service's own machines
+		record, err := reader.Read(ctx, key)
+		if most := time.Since(start); err == nil && record.Age > most+skew {
+			return fmt.Errorf("a record written within %s has the Age %s: a live holder of the lease would be taken over", most, record.Age)
+		}
+		return err
+	}
 }
 
 func (t *trial) overwrite(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bucketplane/bucketplane/capability"
@@ -35,7 +36,7 @@ type suite struct {
 }
 
 func newSuite(h Harness) *suite {
-	return &suite{harness: h, results: map[string]Case{}, cases: []testCase{
+	return &suite{harness: h, results: map[string]Case{}, cases: slices.Concat([]testCase{
 		// It needs an empty root, so it goes before any case that could leave a record there.
 		{name: "namespaced-push", run: (*trial).namespacedPush,
 			earns: capability.Set{DatastoreWideLease: true}, exempt: func(h Harness) bool { return h.NeverMigrates }},
@@ -50,8 +51,9 @@ func newSuite(h Harness) *suite {
 		{name: "missing-record", run: (*trial).missingRecord},
 		{name: "ended-context", run: (*trial).endedContext},
 		{name: "namespace-isolation", run: (*trial).namespaceIsolation},
+	}, h.driverCases, []testCase{
 		{name: "declaration", run: (*trial).declaration},
-	}}
+	})}
 }
 
 // result runs a case, unless it has run already.

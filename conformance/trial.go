@@ -36,8 +36,11 @@ func (t *trial) key(name string) string {
 
 func (t *trial) own(s store, key string) { t.owned = append(t.owned, ownedRecord{s, key}) }
 
+// cleanUpLimit is how long removing goes on after the context has ended.
+const cleanUpLimit = 30 * time.Second
+
 func (t *trial) cleanUp(ctx context.Context) (first error) {
-	ctx, cancel := pace.Outlast(ctx, 30*time.Second)
+	ctx, cancel := pace.Outlast(ctx, cleanUpLimit)
 	defer cancel()
 	for _, r := range t.owned {
 		if err := r.store.Delete(ctx, r.key); err != nil && first == nil {

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
 // client is the machinery behind Store and Objects. It takes whole keys.
@@ -57,7 +58,7 @@ func (c *client) call(ctx context.Context, op, key string, invalid error, run fu
 }
 
 func (c *client) describe(op, key string, err error) error {
-	return &Error{Op: op, Location: c.url + key, Err: err, Hint: classify(err).Hint}
+	return &Error{Op: op, Location: c.url + key, Err: err, Hint: failure.Classify(err).Hint}
 }
 
 func (c *client) noteRetry(ctx context.Context, key string, attempt int, err error) {

@@ -59,21 +59,6 @@ var errNoVersion = &driver.Error{
 	Hint:    "Check the endpoint: this does not look like an object store.",
 }
 
-// classify gives every error of a driver an outcome.
-func classify(err error) *driver.Error {
-	if failure, ok := errors.AsType[*driver.Error](err); ok {
-		return failure
-	}
-	for _, final := range []error{
-		ErrNotFound, ErrBucketNotFound, ErrAccessDenied, ErrConflict, ErrInvalidKey, ErrTooLarge, ErrUnsupported,
-	} {
-		if errors.Is(err, final) {
-			return &driver.Error{Outcome: driver.Refused, Err: err}
-		}
-	}
-	return &driver.Error{Outcome: driver.MayHaveApplied, Err: err}
-}
-
 // unknown reports a write without evidence. It does not match ErrConflict or
 // ErrNotFound even if the last answer did, since callers act on those.
 func unknown(cause error) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
 // list returns every page of the listing of base+prefix as one, with names
@@ -64,14 +65,14 @@ func (c *client) listPage(ctx context.Context, o driver.ListOptions) (driver.Pag
 
 // noBucket rewrites a 404 for a request that needs no object to exist.
 func noBucket(notFound error) error {
-	failure := &driver.Error{
+	missing := &driver.Error{
 		Outcome:  driver.Refused,
 		Sentinel: ErrBucketNotFound,
 		Message:  "the answer was a bare 404",
 		Hint:     "Check the bucket's name, and that the endpoint is an object store.",
 	}
-	if cause := classify(notFound).Err; !errors.Is(cause, ErrNotFound) {
-		failure.Err = cause
+	if cause := failure.Classify(notFound).Err; !errors.Is(cause, ErrNotFound) {
+		missing.Err = cause
 	}
-	return failure
+	return missing
 }

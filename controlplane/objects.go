@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -27,9 +29,22 @@ import (
 // hyphens, not starting with "bucketplane-", and values are printable ASCII.
 type Objects struct{ client *client }
 
-// ObjectInfo describes an object. A listing fills in Key, Size and Version; only
-// [Objects.Stat] is sure to fill in Metadata.
-type ObjectInfo = driver.Attrs
+// ObjectInfo describes an object.
+type ObjectInfo struct {
+	// Key is relative to the datastore's prefix.
+	Key string
+	// Size is the length in bytes. From [Objects.Open] it is -1 if the service does not tell.
+	Size int64
+	// Version is for [Objects.PutIfVersion] and [Objects.DeleteIfVersion].
+	Version Version
+	// Age is as [Record.Age]. It is zero in a listing.
+	Age time.Duration
+	// Metadata is what the writer attached. Only [Objects.Stat] fills it in.
+	Metadata map[string]string
+}
+
+// ownMetadata starts the names that this package writes, and callers never see.
+const ownMetadata = "bucketplane-"
 
 // Open returns an object as a stream, or [ErrNotFound]. The caller closes it, and
 // ctx must last until then. A broken connection is resumed; if the object has
@@ -43,18 +58,19 @@ func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectIn
 	if err != nil {
 		return nil, ObjectInfo{}, err
 	}
-	info := s.attrs
-	info.Key = key
-	return s, info, nil
+	return s, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
 }
 
 // Stat describes an object, with its metadata, or gives [ErrNotFound].
 func (o *Objects) Stat(ctx context.Context, key string) (info ObjectInfo, err error) {
-	err = o.client.call(ctx, "stat", o.client.prefix+key, o.checkKey(key), func(ctx context.Context) (err error) {
-		if info, err = o.client.stat(ctx, o.client.prefix+key); err == nil {
-			info.Key = key
+	err = o.client.call(ctx, "stat", o.client.prefix+key, o.checkKey(key), func(ctx context.Context) error {
+		attrs, err := o.client.stat(ctx, o.client.prefix+key)
+		if err != nil {
+			return err
 		}
-		return err
+		info = ObjectInfo{Key: key, Size: attrs.Size, Version: attrs.Version, Age: max(attrs.Age, 0), Metadata: maps.Clone(attrs.Metadata)}
+		maps.DeleteFunc(info.Metadata, func(name, _ string) bool { return strings.HasPrefix(name, ownMetadata) })
+		return nil
 	})
 	return info, err
 }
@@ -64,7 +80,7 @@ func (o *Objects) Put(ctx context.Context, key string, body *io.SectionReader, m
 	return o.write(ctx, "put", key, write{body: body, metadata: metadata})
 }
 
-// Create stores an object only if key holds none; otherwise it gives [ErrConflict].
+// Create stores an object only if key holds none, as [Store.Create] does a record.
 func (o *Objects) Create(ctx context.Context, key string, body *io.SectionReader, metadata map[string]string) (Version, error) {
 	return o.write(ctx, "create", key, write{body: body, metadata: metadata, condition: ifAbsent})
 }
@@ -107,7 +123,12 @@ func (o *Objects) list(ctx context.Context, prefix string, byFolder bool) ([]Obj
 		page, err = o.client.list(ctx, base, prefix, byFolder)
 		return err
 	})
-	objects := slices.DeleteFunc(page.Objects, func(info ObjectInfo) bool { return layout.InControl(info.Key) })
+	objects := slices.Grow([]ObjectInfo(nil), len(page.Objects))
+	for _, found := range page.Objects {
+		if !layout.InControl(found.Key) {
+			objects = append(objects, ObjectInfo{Key: found.Key, Size: found.Size, Version: found.Version})
+		}
+	}
 	return objects, slices.DeleteFunc(page.Folders, layout.InControl), err
 }
 
@@ -146,7 +167,7 @@ func (o *Objects) checkWrite(key string, w write) error {
 		return fmt.Errorf("%w: an object holds at most %d GiB", ErrTooLarge, layout.MaxObject>>30)
 	}
 	for name, value := range w.metadata {
-		if !metadataName.MatchString(name) || strings.HasPrefix(name, "bucketplane-") || !metadataValue.MatchString(value) {
+		if !metadataName.MatchString(name) || strings.HasPrefix(name, ownMetadata) || !metadataValue.MatchString(value) {
 			return fmt.Errorf(`metadata %q: a name is lower-case letters, digits and hyphens, not starting with "bucketplane-", and a value is printable ASCII`, name)
 		}
 	}

@@ -71,7 +71,7 @@ func TestAnObjectHasOneVersionEverywhereAndKeepsItsMetadata(t *testing.T) {
 
 		stat, err := objects.Stat(ctx, "f")
 		require.NoError(t, err)
-		require.Equal(t, "abc", stat.Metadata["sha256"])
+		require.Equal(t, map[string]string{"sha256": "abc"}, stat.Metadata, "it can be written back as it is")
 		body, opened, err := objects.Open(ctx, "f")
 		require.NoError(t, err)
 		require.NoError(t, body.Close())

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
@@ -131,7 +132,7 @@ func (s *stream) resume(cause error) error {
 	if s.breaks == s.client.attempts {
 		return errors.Join(pace.Ended(s.ctx), cause)
 	}
-	if err := pace.Sleep(s.ctx, retryPauses.Delay(s.breaks-1)); err != nil {
+	if err := pace.Sleep(s.ctx, failure.Pauses.Delay(s.breaks-1)); err != nil {
 		return err
 	}
 	s.client.noteRetry(s.ctx, s.key, s.breaks, cause)

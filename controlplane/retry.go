@@ -8,12 +8,9 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
-
-// retryPauses add up to well over a second, since GCS and R2 allow one write a
-// second for each key.
-var retryPauses = pace.Backoff{First: 100 * time.Millisecond, Most: 2 * time.Second}
 
 // request is something to send until it gets a final answer.
 type request struct {
@@ -34,7 +31,7 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 		if err == nil {
 			return lost, nil
 		}
-		outcome := classify(err).Outcome
+		outcome := failure.Classify(err).Outcome
 		lost = lost || outcome == driver.MayHaveApplied
 		switch {
 		case ctx.Err() != nil:
@@ -45,7 +42,7 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 			return lost, fmt.Errorf("gave up after attempt %d: %w", n, err)
 		}
 		c.noteRetry(ctx, r.key, n, err)
-		if ended := pace.Sleep(ctx, retryPauses.Delay(n-1)); ended != nil {
+		if ended := pace.Sleep(ctx, failure.Pauses.Delay(n-1)); ended != nil {
 			return lost, fmt.Errorf("%w, after: %w", ended, err)
 		}
 	}
@@ -61,7 +58,7 @@ func (c *client) try(ctx context.Context, r request) error {
 	}()
 
 	err := r.send(a)
-	if err != nil && classify(err).Unconfirmed {
+	if err != nil && failure.Classify(err).Unconfirmed {
 		if c.answeredLately() {
 			return err
 		}

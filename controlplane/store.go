@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
@@ -46,6 +47,10 @@ var _ WritableControlPlaneStore = (*Store)(nil)
 func newStore(c *client, namespace string) *Store {
 	return &Store{client: c, namespace: namespace, base: c.prefix + layout.Base(namespace) + layout.Control + "/"}
 }
+
+// Location identifies the store, such as "s3://acme/prod/_control". It leaves out
+// the endpoint, and holds no secret.
+func (s *Store) Location() string { return s.client.url + strings.TrimSuffix(s.base, "/") }
 
 // Get returns a record's bytes, or [ErrNotFound].
 func (s *Store) Get(ctx context.Context, key string) ([]byte, error) {

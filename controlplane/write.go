@@ -9,10 +9,11 @@ import (
 	"maps"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
 // writeIDName is the metadata that tells one call's write from any other.
-const writeIDName = "bucketplane-write-id"
+const writeIDName = ownMetadata + "write-id"
 
 var errEmptyVersion = errors.New("the version is empty: pass one that a read or a write returned")
 
@@ -50,7 +51,7 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 	}})
 
 	// A create that was throttled to the end may have been losing a race all along.
-	crowdedOut := err != nil && w.condition == ifAbsent && classify(err).Outcome == driver.NotApplied
+	crowdedOut := err != nil && w.condition == ifAbsent && failure.Classify(err).Outcome == driver.NotApplied
 	switch {
 	case err == nil || (!lost && !crowdedOut):
 		return stored.Version, err
@@ -65,7 +66,7 @@ func writeFailure(err error, condition driver.Condition) error {
 	switch {
 	case !errors.Is(err, ErrNotFound):
 		return err
-	case condition.Kind == driver.IfVersion && !classify(err).Unconfirmed:
+	case condition.Kind == driver.IfVersion && !failure.Classify(err).Unconfirmed:
 		return fmt.Errorf("%w: it has been deleted", ErrConflict)
 	}
 	return noBucket(err)
@@ -106,7 +107,7 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 			}
 		}
 		err := c.bucket.Delete(a.ctx, key, driver.DeleteOptions{Condition: condition})
-		lost = lost || (err != nil && classify(err).Outcome == driver.MayHaveApplied)
+		lost = lost || (err != nil && failure.Classify(err).Outcome == driver.MayHaveApplied)
 		if errors.Is(err, ErrConflict) { // which SeaweedFS and Ceph also say of a missing key
 			if _, gone := c.bucket.Stat(a.ctx, key); errors.Is(gone, ErrNotFound) {
 				return gone

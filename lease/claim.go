@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
@@ -47,7 +48,7 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.
 func (h *Hold) create(ctx context.Context) error {
-	created, err := h.lease.store.PutIfAbsent(ctx, fenceKind.key(h.record.Fence), encode(h.record))
+	created, err := h.lease.store.PutIfAbsent(ctx, layout.Fence.Key(h.record.Fence), encode(h.record))
 	if created && err == nil {
 		return nil
 	}

@@ -17,10 +17,11 @@ import (
 // Options tune a [Lease]. The zero value is a good default.
 type Options struct {
 	// TTL is how long others wait after this holder's last write; 30 s by default.
-	// It is 3 s at least, since the holder renews every TTL/3 and GCS allows one
-	// write a second. A holder that cannot renew stops after four fifths of it.
+	// It is at most a year, and 3 s at least, since the holder renews every TTL/3 and
+	// GCS allows one write a second. A holder that cannot renew stops after four
+	// fifths of it.
 	TTL time.Duration
-	// Holder names this process to people; user@host by default.
+	// Holder names this process to people, in 1,024 bytes at most; user@host by default.
 	Holder string
 	// Floor returns the highest fence that the protected resource has seen, so that
 	// fences keep rising even if the lease's records are lost. It is asked before
@@ -77,7 +78,8 @@ type Lease struct {
 }
 
 // New returns a handle on p's writer lease, and makes no request. It refuses a
-// provider that [controlplane.WriterLeaseStore] refuses, with the same errors.
+// provider that [controlplane.WriterLeaseStore] refuses, with the same errors, and
+// options that are out of range.
 func New(p controlplane.Provider, o Options) (*Lease, error) {
 	store, err := controlplane.WriterLeaseStore(p)
 	if err != nil {

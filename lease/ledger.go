@@ -3,6 +3,8 @@ package lease
 import (
 	"fmt"
 	"slices"
+
+	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
 // This file and expiry.go hold the protocol's decisions. They are pure: no I/O, and
@@ -18,15 +20,15 @@ type ledger struct {
 
 func newLedger(keys []string) (l ledger) {
 	for _, key := range keys {
-		k, n, ok := parseKey(key)
+		k, n, ok := layout.ParseLeaseKey(key)
 		if !ok {
 			continue
 		}
 		l.keys, l.top = append(l.keys, key), max(l.top, n)
 		switch k {
-		case fenceKind:
+		case layout.Fence:
 			l.fences = append(l.fences, n)
-		case releasedKind:
+		case layout.Released:
 			l.released = max(l.released, n)
 		}
 	}
@@ -60,8 +62,8 @@ func (l ledger) openBelow(ours int64, expired []int64) []int64 {
 // nextFence returns the fence above all the given numbers.
 func nextFence(above ...int64) (int64, error) {
 	highest := slices.Max(above)
-	if highest >= maxFence {
-		return 0, fmt.Errorf("no fence of %d digits is left above %d", fenceDigits, highest)
+	if highest >= layout.MaxFence {
+		return 0, fmt.Errorf("no fence of %d digits is left above %d", layout.FenceDigits, highest)
 	}
 	return highest + 1, nil
 }
@@ -82,7 +84,7 @@ func (l ledger) overrules(ours int64) string {
 // prunable returns the records that the holder of ours may delete.
 func (l ledger) prunable(ours int64) []string {
 	return slices.DeleteFunc(slices.Clone(l.keys), func(key string) bool {
-		_, n, _ := parseKey(key)
+		_, n, _ := layout.ParseLeaseKey(key)
 		return n >= ours-1
 	})
 }

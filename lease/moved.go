@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
 // passMoved looks for lease records that an old client moved into a namespace, and
@@ -44,7 +45,7 @@ func (l *Lease) passMoved(ctx context.Context, above, ours int64) (int64, error)
 	who := l.me
 	who.Holder = "a holder whose records were moved to the namespace " + found.namespace
 	placeholder := newFenceRecord(who, fence, uuid.NewString(), found.wait, l.wall())
-	if _, err := l.store.PutIfAbsent(ctx, fenceKind.key(fence), encode(placeholder)); err != nil {
+	if _, err := l.store.PutIfAbsent(ctx, layout.Fence.Key(fence), encode(placeholder)); err != nil {
 		return 0, err
 	}
 	return 0, errLookAgain
@@ -64,7 +65,7 @@ func assess(moved []controlplane.MovedLease, ours int64, ownTTL time.Duration) (
 		l := newLedger(slices.Collect(maps.Keys(m.Records)))
 		a.top = max(a.top, l.top)
 		for _, n := range l.threats(ours) {
-			if ttl := parseFence(m.Records[fenceKind.key(n)], n).ttl(ownTTL); ttl > a.wait {
+			if ttl := parseFence(m.Records[layout.Fence.Key(n)], n).ttl(ownTTL); ttl > a.wait {
 				a.wait, a.namespace = ttl, m.Namespace
 			}
 		}

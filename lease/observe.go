@@ -65,13 +65,13 @@ func (l *Lease) readFence(ctx context.Context, n int64) (reading, error) {
 	r := reading{number: n, sent: time.Now()}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		if r.fence, err = l.read(ctx, fenceKind.key(n)); errors.Is(err, controlplane.ErrNotFound) {
+		if r.fence, err = l.read(ctx, layout.Fence.Key(n)); errors.Is(err, controlplane.ErrNotFound) {
 			return errLookAgain
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		if r.heartbeat, err = l.read(ctx, heartbeatKind.key(n)); errors.Is(err, controlplane.ErrNotFound) {
+		if r.heartbeat, err = l.read(ctx, layout.Heartbeat.Key(n)); errors.Is(err, controlplane.ErrNotFound) {
 			return nil
 		}
 		return err

@@ -2,46 +2,14 @@ package lease
 
 import (
 	"encoding/json"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/self"
 )
 
-// kind is the first part of a lease record's key.
-type kind string
-
-const (
-	fenceKind     kind = "fence"     // created once, by the contender that takes the number
-	heartbeatKind kind = "heartbeat" // overwritten by its holder
-	releasedKind  kind = "released"  // created once; the key alone counts
-)
-
-const (
-	fenceDigits = 12
-	maxFence    = 999_999_999_999
-	// maxRecordSize is far above any real record. A larger one counts as unreadable.
-	maxRecordSize = 64 << 10
-)
-
-func (k kind) key(fence int64) string {
-	return fmt.Sprintf("%s%s-%0*d", layout.Writer, k, fenceDigits, fence)
-}
-
-// parseKey recognises a lease record's key. Any other is ignored, and never pruned.
-func parseKey(key string) (k kind, fence int64, ok bool) {
-	name, inWriter := strings.CutPrefix(key, layout.Writer)
-	first, digits, _ := strings.Cut(name, "-")
-	k = kind(first)
-	if !inWriter || len(digits) != fenceDigits || (k != fenceKind && k != heartbeatKind && k != releasedKind) {
-		return "", 0, false
-	}
-	n, err := strconv.ParseUint(digits, 10, 63)
-	return k, int64(n), err == nil && n > 0
-}
+// maxRecordSize is far above any real record. A larger one counts as unreadable.
+const maxRecordSize = 64 << 10
 
 type fenceRecord struct {
 	Holder     string `json:"holder"`

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
 const wholeFence = `{"holder":"w@h","hostname":"h","pid":1,"fence":7,"nonce":"n","ttlMs":30000,"acquiredAt":"2026-12-01T12:00:00.000Z"}`
@@ -32,9 +33,9 @@ func FuzzRecords(f *testing.F) {
 	f.Add("writer/heartbeat-+00000000007", strings.Replace(wholeFence, "30000", "9223372036854775807", 1), `null`)
 	f.Add("writer/released-000000000000", `{"holder":`, `{"fence":7,"nonce":"other"}`)
 	f.Fuzz(func(t *testing.T, key, fence, heartbeat string) {
-		if k, n, ok := parseKey(key); ok {
-			require.Equal(t, key, k.key(n), "a record has one spelling")
-			require.True(t, n >= 1 && n <= maxFence)
+		if k, n, ok := layout.ParseLeaseKey(key); ok {
+			require.Equal(t, key, k.Key(n), "a record has one spelling")
+			require.True(t, n >= 1 && n <= layout.MaxFence)
 		}
 		if record := parseFence([]byte(fence), 7); record.readable() && len(encode(record)) <= maxRecordSize {
 			require.Equal(t, record, parseFence(encode(record), 7))

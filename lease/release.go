@@ -64,7 +64,7 @@ func (l *Lease) ForceRelease(ctx context.Context, fence int64) error {
 
 func (l *Lease) markReleased(ctx context.Context, fence int64, by string) error {
 	mark := releasedRecord{Fence: fence, ReleasedAt: layout.Timestamp(l.wall()), By: by}
-	if _, err := l.store.PutIfAbsent(ctx, releasedKind.key(fence), encode(mark)); err != nil { // anyone's mark will do
+	if _, err := l.store.PutIfAbsent(ctx, layout.Released.Key(fence), encode(mark)); err != nil { // anyone's mark will do
 		return fmt.Errorf("release fence %d of the writer lease: %w", fence, err)
 	}
 	return nil

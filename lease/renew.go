@@ -44,7 +44,7 @@ func (h *Hold) renew(sent instant, count int64) error {
 	beat := heartbeatRecord{Fence: h.Fence(), Nonce: h.record.Nonce, RenewedAt: layout.Timestamp(sent.wall), Count: count}
 
 	var group errgroup.Group
-	group.Go(func() error { return put(ctx, heartbeatKind.key(h.Fence()), encode(beat)) })
+	group.Go(func() error { return put(ctx, layout.Heartbeat.Key(h.Fence()), encode(beat)) })
 	group.Go(func() error { return h.verify(ctx) })
 	err := group.Wait()
 	if errors.Is(err, context.DeadlineExceeded) { // which must not pass for the end of the user's context
@@ -96,6 +96,6 @@ func (h *Hold) verify(ctx context.Context) error {
 }
 
 func (h *Hold) ownsRecord(ctx context.Context) (bool, error) {
-	record, err := h.lease.read(ctx, fenceKind.key(h.Fence()))
+	record, err := h.lease.read(ctx, layout.Fence.Key(h.Fence()))
 	return parseFence(record.Data, h.Fence()).Nonce == h.record.Nonce, err
 }

@@ -40,6 +40,9 @@ type Report struct {
 // upgraded from a solo datastore. It never reads, copies or deletes a record for
 // which [controlplane.IsDatastoreWide] holds, so the writer lease stays put.
 //
+// A solo datastore has nothing to move: the empty namespace, like any invalid one,
+// gives [controlplane.ErrInvalidKey].
+//
 // It acts only if the namespace has a legacy index, .datastore-index.json.
 // Failing to find that out is an error. A conflict is not: it is in the report. On
 // an error the report has what was done so far. It is safe to kill, to repeat and

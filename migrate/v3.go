@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/folders"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/marker"
 	"github.com/bucketplane/bucketplane/internal/probe"
@@ -20,14 +18,15 @@ import (
 
 // V3Options tune [EnableV3]. The zero value is a good default.
 type V3Options struct {
-	// WrittenBy names the program and its version in the marker. It defaults to
-	// this library's name and version.
+	// WrittenBy names the program and its version in the marker, in 1,024 bytes at
+	// most. It defaults to this library's name and version.
 	WrittenBy string
 }
 
 // EnableV3 opts a datastore in to format 3 by creating its format marker. It
 // cannot be undone, and file sync refuses the datastore from then on. p is the
-// provider that d will be used through.
+// provider that d will be used through, so its store must be d's root: the marker
+// is written there.
 //
 // With a format-3 marker in place it succeeds at once. Otherwise it refuses, and
 // leaves the datastore unchanged, if:
@@ -53,8 +52,13 @@ func enableV3(ctx context.Context, p controlplane.Provider, d *controlplane.Data
 	if err != nil {
 		return err
 	}
-	if d == nil || len(o.WrittenBy) > 1024 {
-		return errors.New("the datastore is nil, or V3Options.WrittenBy is over 1,024 bytes")
+	switch store, ours := root.(*controlplane.Store); {
+	case d == nil:
+		return errors.New("the datastore is nil")
+	case len(o.WrittenBy) > 1024:
+		return errors.New("V3Options.WrittenBy is over 1,024 bytes")
+	case ours && store.Location() != d.Root().Location():
+		return fmt.Errorf("the provider's store is %s, and the datastore's root is %s: they must be the same", store.Location(), d.Root().Location())
 	}
 	if enabled, err := isV3(ctx, root); enabled || err != nil {
 		return err
@@ -100,40 +104,18 @@ func isV3(ctx context.Context, root controlplane.WritableControlPlaneStore) (boo
 
 // refuseIndexes fails if the root or any folder in it has a format-2 index.
 func refuseIndexes(ctx context.Context, objects *controlplane.Objects) error {
-	folders, err := refuseIndex(ctx, objects, "")
-	if err != nil {
+	all, err := folders.All(ctx, objects)
+	i := slices.IndexFunc(all, func(f folders.Folder) bool { return f.Legacy || f.Sharded })
+	if i < 0 {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for _, folder := range folders {
-		if layout.IsNamespace(strings.TrimSuffix(folder, "/")) {
-			group.Go(func() error {
-				_, err := refuseIndex(ctx, objects, folder)
-				return err
-			})
-		}
+	place, index := "the root", layout.IndexFolder
+	if all[i].Name != "" {
+		place = fmt.Sprintf("the namespace %q", all[i].Name)
 	}
-	return group.Wait()
-}
-
-func refuseIndex(ctx context.Context, objects *controlplane.Objects, base string) (folders []string, err error) {
-	files, folders, err := objects.ListFolder(ctx, base)
-	if err != nil {
-		return nil, err
+	if all[i].Legacy {
+		index = layout.LegacyIndex
 	}
-	found := base + layout.IndexFolder
-	if slices.ContainsFunc(files, func(f controlplane.ObjectInfo) bool { return f.Key == base+layout.LegacyIndex }) {
-		found = base + layout.LegacyIndex
-	} else if !slices.Contains(folders, found) {
-		return folders, nil
-	} else if shards, err := objects.List(ctx, found); len(shards) == 0 { // a folder can outlast its last object
-		return folders, err
-	}
-	place := "the root"
-	if base != "" {
-		place = fmt.Sprintf("the namespace %q", strings.TrimSuffix(base, "/"))
-	}
-	return nil, fmt.Errorf("%w: %s has a format-2 index (%s), whose files format 3 would cut off: use an empty prefix",
-		controlplane.ErrConflict, place, found)
+	return fmt.Errorf("%w: %s has a format-2 index (%s), whose files format 3 would cut off: use an empty prefix",
+		controlplane.ErrConflict, place, layout.Base(all[i].Name)+index)
 }

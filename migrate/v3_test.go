@@ -131,3 +131,11 @@ func TestEnableV3NeverOverwritesARivalsMarker(t *testing.T) {
 		require.Equal(t, rival, site.Contents(t)[markerKey])
 	}
 }
+
+func TestAProviderOfAnotherDatastoreIsRefused(t *testing.T) {
+	upgraded, empty := rig.New(t, rig.Memory), rig.New(t, rig.Memory)
+	upgraded.Upgrade(t, "infra")
+	err := migrate.EnableV3(t.Context(), upgraded.Open(t).Provider(), empty.Open(t), migrate.V3Options{})
+	require.ErrorContains(t, err, "must be the same")
+	require.Len(t, upgraded.Keys(t), 1)
+}

@@ -34,9 +34,12 @@ const (
 
 // Error is a classified failure.
 //
-// A driver need not use it for the plain cases. An error that matches a
-// sentinel, other than [ErrOutcomeUnknown], counts as [Refused], and any other
-// error as [MayHaveApplied].
+// Its Outcome alone decides whether the request is sent again, so set [Refused]
+// beside a Sentinel.
+//
+// A driver need not use this type for the plain cases. Any other error counts as
+// [Refused] if it matches a sentinel but [ErrOutcomeUnknown], and otherwise as
+// [MayHaveApplied].
 type Error struct {
 	// Outcome says whether the request took effect.
 	Outcome Outcome

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
@@ -122,16 +123,12 @@ func (s *scratch) delete(ctx context.Context, name string, condition driver.Cond
 // It runs after every write has returned.
 func (s *scratch) clear(ctx context.Context) (left []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.written)) {
-		if failure := s.delete(ctx, name, driver.Condition{}); failure != nil {
-			left, err = append(left, s.stem+name), failure
+		if failed := s.delete(ctx, name, driver.Condition{}); failed != nil {
+			left, err = append(left, s.stem+name), failed
 		}
 	}
 	return left, err
 }
-
-// pauses add up to several seconds, since GCS and R2 allow one write a second for
-// each key.
-var pauses = pace.Backoff{First: 100 * time.Millisecond, Most: 2 * time.Second}
 
 // retry sends a request until it gets an answer; being throttled or raced is none.
 // lost reports that some attempt failed in a way that may have applied.
@@ -142,13 +139,13 @@ func retry(ctx context.Context, send func(context.Context) error) (lost bool, er
 	}
 	for n, losses := 1, 0; ; n++ {
 		err := attempt(ctx, send)
-		if err == nil || outcome(err) == driver.Refused {
+		if err == nil || failure.Classify(err).Outcome == driver.Refused {
 			return losses > 0, err
 		}
-		if outcome(err) == driver.MayHaveApplied {
+		if failure.Classify(err).Outcome == driver.MayHaveApplied {
 			losses++
 		}
-		if n == mostAttempts || losses == mostLosses || pace.Sleep(ctx, pauses.Delay(n-1)) != nil {
+		if n == mostAttempts || losses == mostLosses || pace.Sleep(ctx, failure.Pauses.Delay(n-1)) != nil {
 			return losses > 0, err
 		}
 	}
@@ -163,19 +160,4 @@ func attempt(ctx context.Context, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	return send(ctx)
-}
-
-// outcome classifies a driver's error as [driver.Error] lays down.
-func outcome(err error) driver.Outcome {
-	if failure, found := errors.AsType[*driver.Error](err); found {
-		return failure.Outcome
-	}
-	refusals := []error{
-		driver.ErrNotFound, driver.ErrBucketNotFound, driver.ErrAccessDenied, driver.ErrConflict,
-		driver.ErrInvalidKey, driver.ErrTooLarge, driver.ErrUnsupported,
-	}
-	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
-		return driver.Refused
-	}
-	return driver.MayHaveApplied
 }

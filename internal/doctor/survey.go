@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/folders"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/marker"
 	"github.com/bucketplane/bucketplane/internal/text"
@@ -21,12 +17,7 @@ import (
 // survey holds the checks of what the datastore contains. They only read.
 type survey struct {
 	datastore *controlplane.Datastore
-	folders   []folder // the root, then each that could be a namespace; nil if they could not be listed
-}
-
-type folder struct {
-	name                        string // empty for the root
-	legacy, sharded, registered bool
+	folders   []folders.Folder // the root, then each that could be a namespace; nil if they could not be listed
 }
 
 const upgradeClients = "Upgrade every swamp extension that uses this bucket to 2026.10.15.2 or later."
@@ -49,14 +40,14 @@ func (s *survey) format(ctx context.Context) Finding {
 
 func (s *survey) legacyIndexes(ctx context.Context) Finding {
 	var err error
-	if s.folders, err = listFolders(ctx, s.datastore.Objects()); err != nil {
+	if s.folders, err = folders.All(ctx, s.datastore.Objects()); err != nil {
 		return trouble(Warning, "the namespaces cannot be listed", err)
 	}
-	if upgraded := s.names(func(f folder) bool { return f.legacy }); len(upgraded) > 0 {
+	if upgraded := s.names(func(f folders.Folder) bool { return f.Legacy }); len(upgraded) > 0 {
 		return Finding{Result: Warning, Next: upgradeClients,
 			Detail: "an old client's push would move the lease into a namespace with a legacy index: " + text.Some(upgraded)}
 	}
-	if s.folders[0].legacy {
+	if s.folders[0].Legacy {
 		return ok("only at the root, where one moves no lease")
 	}
 	return ok("none")
@@ -66,59 +57,25 @@ func (s *survey) namespaces(context.Context) Finding {
 	if s.folders == nil {
 		return skipped("the namespaces cannot be listed")
 	}
-	if unregistered := s.names(func(f folder) bool { return (f.legacy || f.sharded) && !f.registered }); len(unregistered) > 0 {
+	if unregistered := s.names(func(f folders.Folder) bool { return (f.Legacy || f.Sharded) && !f.Registered }); len(unregistered) > 0 {
 		return Finding{Result: Warning,
 			Detail: "not registered, so a solo swamp may take their files for its own: " + text.Some(unregistered),
 			Next:   "If swamp shares this datastore, register each there, which writes its " + layout.Registration + "."}
 	}
-	if registered := s.names(func(f folder) bool { return f.registered }); len(registered) > 0 {
+	if registered := s.names(func(f folders.Folder) bool { return f.Registered }); len(registered) > 0 {
 		return ok("all registered: " + text.Some(registered))
 	}
 	return ok("none")
 }
 
 // names returns the namespaces that match.
-func (s *survey) names(match func(folder) bool) (names []string) {
+func (s *survey) names(match func(folders.Folder) bool) (names []string) {
 	for _, f := range s.folders[1:] {
 		if match(f) {
-			names = append(names, f.name)
+			names = append(names, f.Name)
 		}
 	}
 	return names
-}
-
-func listFolders(ctx context.Context, objects *controlplane.Objects) ([]folder, error) {
-	root, inside, err := describe(ctx, objects, "")
-	if err != nil {
-		return nil, err
-	}
-	inside = slices.DeleteFunc(inside, func(f string) bool { return !layout.IsNamespace(strings.TrimSuffix(f, "/")) })
-	folders := make([]folder, len(inside))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i, base := range inside {
-		group.Go(func() (err error) {
-			folders[i], _, err = describe(ctx, objects, base)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return slices.Insert(folders, 0, root), nil
-}
-
-func describe(ctx context.Context, objects *controlplane.Objects, base string) (f folder, inside []string, err error) {
-	files, inside, err := objects.ListFolder(ctx, base)
-	has := func(name string) bool {
-		return slices.ContainsFunc(files, func(o controlplane.ObjectInfo) bool { return o.Key == base+name })
-	}
-	return folder{
-		name:       strings.TrimSuffix(base, "/"),
-		legacy:     has(layout.LegacyIndex),
-		sharded:    slices.Contains(inside, base+layout.IndexFolder),
-		registered: has(layout.Registration),
-	}, inside, err
 }
 
 // movedLeases fails only if the root has started counting again below the moved
@@ -161,12 +118,9 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 	return f
 }
 
-var leaseKey = regexp.MustCompile(`^` + layout.Writer + `(?:fence|heartbeat|released)-([0-9]{12})$`)
-
 func highestFence(keys []string) (highest int64) {
 	for _, key := range keys {
-		if match := leaseKey.FindStringSubmatch(key); match != nil {
-			fence, _ := strconv.ParseInt(match[1], 10, 64) // twelve digits fit
+		if _, fence, ok := layout.ParseLeaseKey(key); ok {
 			highest = max(highest, fence)
 		}
 	}

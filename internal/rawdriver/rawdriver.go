@@ -1,5 +1,5 @@
-// Package rawdriver lets this module's own diagnostics reach the driver behind
-// a Datastore, without a way for users to go round the key rules.
+// Package rawdriver lets this module reach the driver and the prefix behind a
+// Datastore, without giving users a way round the key rules.
 package rawdriver
 
 import "github.com/bucketplane/bucketplane/controlplane/driver"

@@ -1,0 +1,101 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// The cases for what a driver owes beyond the five methods. The condition on a delete
+// is not among them, since several services ignore it.
+
+func (b backEnd) cases() []testCase {
+	on := func(run func(context.Context, *controlplane.Objects, string) error) func(*trial, context.Context) error {
+		return func(t *trial, ctx context.Context) error {
+			d, err := b.datastore(ctx)
+			if err != nil {
+				return err
+			}
+			return errors.Join(run(ctx, d.Objects(), t.name+"/"), removeObjects(ctx, d.Objects(), t.name+"/"))
+		}
+	}
+	return []testCase{
+		{name: "driver-swap", run: on(swap)},
+		{name: "driver-metadata", run: on(metadata)},
+		{name: "driver-folders", run: on(listFolders)},
+	}
+}
+
+func body(data string) *io.SectionReader {
+	return io.NewSectionReader(strings.NewReader(data), 0, int64(len(data)))
+}
+
+func swap(ctx context.Context, objects *controlplane.Objects, folder string) error {
+	key := folder + "object"
+	first, err := objects.Create(ctx, key, body("first"), nil)
+	if err != nil {
+		return err
+	}
+	second, err := objects.PutIfVersion(ctx, key, body("second"), nil, first)
+	if err != nil {
+		return fmt.Errorf("a swap from the current version failed: %w", err)
+	}
+	if _, err := objects.PutIfVersion(ctx, key, body("third"), nil, first); !errors.Is(err, controlplane.ErrConflict) {
+		return errors.Join(errors.New("a swap from a stale version should give ErrConflict"), err)
+	}
+	stat, err := objects.Stat(ctx, key)
+	if err != nil {
+		return err
+	}
+	listed, err := objects.List(ctx, folder)
+	if err == nil && (stat.Version != second || len(listed) != 1 || listed[0].Version != second) {
+		return errors.New("Stat and List should give the version that the write returned")
+	}
+	return err
+}
+
+func metadata(ctx context.Context, objects *controlplane.Objects, folder string) error {
+	for _, want := range []map[string]string{{"first": "1", "both": "A b"}, {"both": "c"}} {
+		if _, err := objects.Put(ctx, folder+"object", body("the same bytes"), want); err != nil {
+			return err
+		}
+		stat, err := objects.Stat(ctx, folder+"object")
+		if err != nil {
+			return err
+		}
+		if !maps.Equal(stat.Metadata, want) {
+			return fmt.Errorf("Stat gave the metadata %q and should have given %q: without it, a lost reply cannot be settled", stat.Metadata, want)
+		}
+	}
+	return nil
+}
+
+func listFolders(ctx context.Context, objects *controlplane.Objects, folder string) error {
+	for _, key := range []string{"top", "inner/one", "inner/deeper/two"} {
+		if _, err := objects.Put(ctx, folder+key, body(key), nil); err != nil {
+			return err
+		}
+	}
+	files, folders, err := objects.ListFolder(ctx, folder)
+	if err == nil && (len(files) != 1 || files[0].Key != folder+"top" || !slices.Equal(folders, []string{folder + "inner/"})) {
+		return fmt.Errorf("a listing by folder gave %d objects and the folders %q, where there is one of each", len(files), folders)
+	}
+	return err
+}
+
+func removeObjects(ctx context.Context, objects *controlplane.Objects, folder string) error {
+	ctx, cancel := pace.Outlast(ctx, cleanUpLimit)
+	defer cancel()
+	left, err := objects.List(ctx, folder)
+	for _, object := range left {
+		err = errors.Join(err, objects.Delete(ctx, object.Key))
+	}
+	return err
+}
