@@ -15,7 +15,10 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"strconv"
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/cachesync"
@@ -32,7 +35,7 @@ var profiles = flag.String("profiles", "", "write a CPU profile of each child pr
 type task string
 
 const (
-	idle     task = "idle"
+	idling   task = "idle"
 	pushing  task = "push"
 	pulling  task = "pull"
 	listing  task = "list"
@@ -76,6 +79,13 @@ func (j job) spawn(ctx context.Context) (o outcome, err error) {
 		err = json.Unmarshal(printed, &o)
 	}
 	return o, err
+}
+
+// idlePeak returns the peak memory of a child that does nothing.
+func idlePeak(t *testing.T) int64 {
+	o, err := job{Task: idling}.spawn(t.Context())
+	require.NoError(t, err)
+	return o.Peak
 }
 
 // output runs a process that ends with this one, and puts its complaints in the error.
@@ -130,7 +140,7 @@ func (j job) report() error {
 
 func (j job) run(ctx context.Context) (o outcome, err error) {
 	switch j.Task {
-	case idle:
+	case idling:
 		return o, nil
 	case weighing:
 		o.Allocated, err = weigh(ctx, j.Site, j.Client)

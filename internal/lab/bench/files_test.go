@@ -43,8 +43,9 @@ func fileContent(file, edition int) []byte {
 }
 
 // create writes the first edition of every file into a new directory.
-func (f tree) create(t *testing.T) (dir string) {
-	dir = t.TempDir()
+func (f tree) create(t *testing.T) string { return f.createIn(t, t.TempDir()) }
+
+func (f tree) createIn(t *testing.T, dir string) string {
 	for i := range f.files {
 		if i%f.perFolder == 0 {
 			require.NoError(t, os.MkdirAll(filepath.Dir(f.path(dir, i)), 0o777))

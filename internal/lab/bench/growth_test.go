@@ -6,7 +6,10 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -41,10 +44,11 @@ func (g *growth) typical(size int) (time.Duration, int64) {
 	return median(elapsed), median(peaks)
 }
 
-func (g *growth) row(work string) []string {
+// row takes what the process needs when idle off both peaks, or it would flatter their ratio.
+func (g *growth) row(work string, idle int64) []string {
 	shortTime, lowPeak := g.typical(0)
 	longTime, highPeak := g.typical(1)
-	slower, larger := ratio(longTime, shortTime), ratio(highPeak, lowPeak)
+	slower, larger := ratio(longTime, shortTime), ratio(highPeak-idle, lowPeak-idle)
 	return []string{work, duration(shortTime), duration(longTime), times(slower), mebibytes(lowPeak), mebibytes(highPeak), times(larger),
 		fmt.Sprintf("≤ %d×", mostGrowth), verdict(slower <= mostGrowth && larger <= mostGrowth)}
 }
@@ -63,11 +67,12 @@ func benchGrowth(t *testing.T) {
 	// The emulators are too slow for this many objects, so the datastore is a directory.
 	var files [2]tree
 	var push, pull [2]job
-	for _, size := range []int{0, 0, 1, 0} { // the large one is too slow to repeat
+	scratch, medium := fastScratch(t)
+	for i, size := range []int{0, 0, 1, 0} { // the large one is too slow to repeat
 		files[size] = tree{files: sizes[size], perFolder: 100}
-		datastore := t.TempDir()
-		push[size] = job{Task: pushing, URL: datastore, Dir: files[size].create(t)}
-		pull[size] = job{Task: pulling, URL: datastore, Dir: t.TempDir()}
+		dir := func(name string) string { return filepath.Join(scratch, strconv.Itoa(i), name) }
+		push[size] = job{Task: pushing, URL: dir("datastore"), Dir: files[size].createIn(t, dir("from"))}
+		pull[size] = job{Task: pulling, URL: dir("datastore"), Dir: dir("to")}
 		firstPush.run(t, size, push[size], sizes[size])
 		coldPull.run(t, size, pull[size], sizes[size])
 		files[size].requireCopy(t, pull[size].Dir)
@@ -83,14 +88,30 @@ func benchGrowth(t *testing.T) {
 	}
 
 	few, many := count(sizes[0]), count(sizes[1])
-	table := newTable("Growth with records and files, with no delay", "Work", "Time, "+few, many, "Ratio", "Peak memory, "+few, many, "Ratio", "Target", "Met")
-	table.add(list.row("List records, S3 driver")...)
-	table.add(firstPush.row("First push, directory")...)
-	table.add(coldPull.row("Cold pull, directory")...)
-	table.add(idlePush.row("Push, nothing changed")...)
-	table.add(onePush.row("Push one file")...)
-	table.add(onePull.row("Pull one file")...)
+	idle := idlePeak(t)
+	table := newTable("Growth with records and files, with no delay and the files "+medium,
+		"Work", "Time, "+few, many, "Ratio", "Peak memory, "+few, many, "Ratio above "+mebibytes(idle)+" idle", "Target", "Met")
+	table.add(list.row("List records", idle)...)
+	table.add(firstPush.row("First push", idle)...)
+	table.add(coldPull.row("Cold pull", idle)...)
+	table.add(idlePush.row("Push, nothing changed", idle)...)
+	table.add(onePush.row("Push one file", idle)...)
+	table.add(onePull.row("Pull one file", idle)...)
 	table.print()
+}
+
+// fastScratch returns a folder in memory if there is room for one. On a disk, the
+// flushes take minutes and hide how the rest grows.
+func fastScratch(t *testing.T) (dir, medium string) {
+	const tmpfs, room = "/dev/shm", 3 << 30
+	var space syscall.Statfs_t
+	if syscall.Statfs(tmpfs, &space) != nil || space.Bavail*uint64(space.Bsize) < room {
+		return t.TempDir(), "on disk"
+	}
+	dir, err := os.MkdirTemp(tmpfs, "bucketplane-bench-")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	return dir, "in tmpfs"
 }
 
 // generatedListing returns a site whose listings show that many root records, in

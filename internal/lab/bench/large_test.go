@@ -68,9 +68,7 @@ func benchLargeFile(t *testing.T) {
 		require.NoError(t, errors.Join(err, pulled.Close(), os.Remove(pulled.Name())))
 		require.Equal(t, want, got)
 	}
-	o, err := job{Task: idle}.spawn(t.Context())
-	require.NoError(t, err)
-	table.add("The same process, doing nothing", none, mebibytes(o.Peak), none, none)
+	table.add("The same process, doing nothing", none, mebibytes(idlePeak(t)), none, none)
 	table.print()
 }
 

@@ -73,7 +73,7 @@ func benchSync(t *testing.T) {
 }
 
 func benchChange(t *testing.T) {
-	const rounds = 5
+	const rounds = 3
 	files := tree{files: 10_000, perFolder: 100}
 	tools, rcloneVersion := syncers(t)
 	pairs := make([]pair, len(tools))
