@@ -65,7 +65,7 @@ type Service struct {
 }
 
 // New returns a service for c, or an error that names the bad setting. It makes no
-// request and touches no file.
+// request and changes no file.
 func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	switch {
 	case d == nil:
@@ -101,8 +101,23 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 // holdsDatastore reports whether a push of dir would upload a directory datastore
 // into itself.
 func holdsDatastore(dir, location string) bool {
-	inside := "file:///" + strings.Trim(filepath.ToSlash(dir), "/")
-	return strings.HasPrefix(location+"/", strings.TrimSuffix(inside, "/")+"/")
+	path, ok := strings.CutPrefix(location, "file:///")
+	if filepath.VolumeName(path) == "" {
+		path = "/" + path
+	}
+	inner, err := filepath.Rel(resolve(dir), resolve(filepath.Clean(path)))
+	return ok && err == nil && filepath.IsLocal(inner)
+}
+
+// resolve follows the symlinks in as much of a path as exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
 }
 
 // Pull brings the bucket's changes into the directory, which it creates if need

@@ -12,23 +12,19 @@ import (
 // adds a path, it looks in the index for a peer's file of the other shape. Two
 // pushes at the same moment can still both succeed; a pull then reports the pair.
 
-func (c *change) addsFile() bool { return c.base.SHA256 == "" && c.here.sha256 != "" }
+// mayAdd reports whether a change could put a path in the index that is not there now.
+func (r *run) mayAdd(c *change) bool {
+	return c.here.sha256 != "" && (c.base.SHA256 == "" || c.journalled || r.Force)
+}
 
-// shardsFor returns the changes' own shards, and those that would index a file
-// with the name of a folder that is new here.
-func (r *run) shardsFor(changes []*change) []string {
+// shardsFor returns the changes' own shards, and those that exist and would index a file
+// with the name of one of an added file's folders.
+func (r *run) shardsFor(changes []*change, exists func(shard string) bool) []string {
 	names := map[string]bool{}
-	var known map[string]bool
 	for _, c := range changes {
 		names[c.shard] = true
-		if !c.addsFile() {
-			continue
-		}
-		if known == nil {
-			known = foldersOf(maps.Keys(r.state.Files))
-		}
 		for folder := range parents(c.path) {
-			if shard := index.ShardOf(folder); !known[folder] && index.CheckShard(shard, r.baseLen) == nil {
+			if shard := index.ShardOf(folder); r.mayAdd(c) && exists(shard) {
 				names[shard] = true
 			}
 		}
@@ -38,10 +34,10 @@ func (r *run) shardsFor(changes []*change) []string {
 
 // shardsBelow returns the listed shards that are named after a new file, and so
 // may index a folder of that name.
-func shardsBelow(changes []*change, listed map[string]bool) (names []string) {
+func (r *run) shardsBelow(changes []*change, listed map[string]bool) (names []string) {
 	added := map[string]bool{}
 	for _, c := range changes {
-		if c.addsFile() {
+		if r.mayAdd(c) {
 			added[strings.ReplaceAll(c.path, "/", "--")] = true
 		}
 	}

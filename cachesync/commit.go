@@ -71,14 +71,16 @@ func (r *run) commitSharded(ctx context.Context, v *view, changes []*change) err
 
 func (r *run) commitShard(ctx context.Context, s *shardCommit) error {
 	key := index.ShardKey(s.name)
+	rereads := 0
 	return untilUncontested(ctx, func(again bool) (err error) {
 		if again {
+			rereads++
 			if s.document, err = r.readDocument(ctx, key); err != nil {
 				return err
 			}
 		}
 		s.before = s.version
-		if changed, err := r.apply(ctx, s.Document, s.changes); err != nil || !changed {
+		if changed, err := r.apply(ctx, s.Document, s.changes, rereads == 1); err != nil || !changed {
 			return err
 		}
 		s.written = true
@@ -89,9 +91,12 @@ func (r *run) commitShard(ctx context.Context, s *shardCommit) error {
 
 // apply puts the changes into a document, and touches no other entry. If an entry
 // is not the one seen before its object was written, a peer was there too, and only
-// the object can tell who was last.
-func (r *run) apply(ctx context.Context, d index.Document, changes []*change) (changed bool, err error) {
-	overtaken := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return d.Entries[c.path] == c.seen })
+// the object can tell who was last. So it is if the document changed during the uploads,
+// and an entry that was missing is missing still: a peer may have indexed and deleted it.
+func (r *run) apply(ctx context.Context, d index.Document, changes []*change, changedMeanwhile bool) (changed bool, err error) {
+	overtaken := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool {
+		return d.Entries[c.path] == c.seen && (c.seen.Exists() || !changedMeanwhile)
+	})
 	err = each(ctx, r.config.Concurrency, overtaken, func(ctx context.Context, c *change) error {
 		there, err := r.look(ctx, c.path, d.Entries[c.path])
 		if err == nil {
@@ -104,6 +109,8 @@ func (r *run) apply(ctx context.Context, d index.Document, changes []*change) (c
 	}
 	for _, c := range changes {
 		switch {
+		case c.there.unusable && (c.here.sha256 != "" || c.base.SHA256 != "" || c.indexOnly):
+			continue // nobody deleted it, so the entry stays
 		case c.there.sha256 == "" && c.seen.Exists():
 			delete(d.Entries, c.path)
 		case c.there.sha256 != "" && (c.wrote || c.there.sha256 != c.seen.SHA256):

@@ -159,10 +159,3 @@ func (h *hashedBytes) load(number int64) error {
 	}
 	return nil
 }
-
-// failure returns what went wrong with the file, if anything did.
-func (h *hashedBytes) failure() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.err
-}

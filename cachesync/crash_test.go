@@ -40,6 +40,7 @@ func (k crash) during(c *cache, d *controlplane.Datastore, work func(*cachesync.
 				_ = do(ctx)
 			}
 			state = c.state()
+			c.remove(statePath).write(files{statePath + "/in-the-way": ""}) // so that saving it fails
 		}
 		return &driver.Error{Outcome: driver.MayHaveApplied, Message: "the process has died"}
 	}))

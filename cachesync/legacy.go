@@ -17,7 +17,8 @@ import (
 // lock is lost. If the namespace has been sharded meanwhile it writes nothing, and
 // the view says so.
 func (r *run) commitLegacy(ctx context.Context, v *view, changes []*change) error {
-	return untilUncontested(ctx, func(bool) error {
+	beforeUploads := v.legacy.version
+	return untilUncontested(ctx, func(again bool) error {
 		// The listing comes first: a shard that a peer's upgrade writes after the meta
 		// was read then has a version that we do not know.
 		versions, err := r.shardVersions(ctx)
@@ -31,7 +32,7 @@ func (r *run) commitLegacy(ctx context.Context, v *view, changes []*change) erro
 			return r.damaged(layout.LegacyIndex, errors.New("it has vanished"))
 		}
 
-		changed, err := r.apply(ctx, v.legacy.Document, changes)
+		changed, err := r.apply(ctx, v.legacy.Document, changes, !again && v.legacy.version != beforeUploads)
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,11 @@ import (
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
-// hashMetadata lets an object vouch for itself when its entry is behind.
-const hashMetadata = "sha256"
+// The metadata of an upload.
+const (
+	hashMetadata = "sha256"  // lets an object vouch for itself when its entry is behind
+	pushMetadata = "push-id" // see state.PushID
+)
 
 // object is what the bucket holds for a path. With no hash, that is nothing. With
 // a hash and no version, it is inherited: the namespace has no object of its own,
@@ -20,6 +23,10 @@ const hashMetadata = "sha256"
 type object struct {
 	content
 	version controlplane.Version
+	pushID  string
+	// unusable says that there is something which we cannot take for the file: another
+	// root object than the entry describes, or one over the limit.
+	unusable bool
 }
 
 // describes reports whether an entry may be for these bytes.
@@ -35,8 +42,11 @@ func (r *run) own(path string, e index.Entry, ask func(key string) (object, erro
 	if err != nil || found.sha256 != "" || r.base == "" || !e.Exists() || layout.InControl(path) {
 		return found, err
 	}
-	if found, err = ask(path); err != nil || found.sha256 == "" || !describes(e, found.content) {
+	if found, err = ask(path); err != nil || found.sha256 == "" {
 		return object{}, err
+	}
+	if !describes(e, found.content) {
+		return object{unusable: true}, nil
 	}
 	return object{content: found.content}, nil
 }
@@ -51,7 +61,7 @@ func (r *run) look(ctx context.Context, path string, e index.Entry) (object, err
 		case err != nil:
 			return object{}, err
 		case isSHA256(info.Metadata[hashMetadata]):
-			return object{content{sha256: info.Metadata[hashMetadata], size: info.Size}, info.Version}, nil
+			return object{content: content{sha256: info.Metadata[hashMetadata], size: info.Size}, version: info.Version, pushID: info.Metadata[pushMetadata]}, nil
 		}
 		return r.receive(ctx, key, func() (io.Writer, error) { return io.Discard, nil }) // another program wrote it
 	})
@@ -79,7 +89,7 @@ func (r *run) receive(ctx context.Context, key string, into func() (io.Writer, e
 			return object{}, fmt.Errorf("%w: the object %q is over %d GiB", controlplane.ErrTooLarge, key, layout.MaxObject>>30)
 		case !wasReplaced(err) || attempt == rounds:
 			c.blocks = nil
-			return object{c, info.Version}, err
+			return object{content: c, version: info.Version}, err
 		}
 	}
 }

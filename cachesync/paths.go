@@ -34,6 +34,10 @@ func (s *Service) checkPath(path string) error {
 	if layout.InControl(s.base + path) {
 		return fmt.Errorf("%w: it would be inside a control plane's %s", controlplane.ErrInvalidKey, layout.Control)
 	}
+	if top, inner, _ := strings.Cut(path, "/"); s.base == "" && layout.IsNamespace(top) &&
+		(inner == layout.LegacyIndex || strings.HasPrefix(inner, layout.IndexFolder)) {
+		return fmt.Errorf("%w: in a solo datastore it would make %q a namespace", controlplane.ErrInvalidKey, top)
+	}
 	if !isInside(path) {
 		return errors.New("it cannot be a file's name on this system")
 	}

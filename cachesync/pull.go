@@ -34,6 +34,13 @@ func (r *run) pull(ctx context.Context) error {
 		return err
 	}
 
+	if r.state.Index == noIndex { // the log of a first pull needs a state to belong to
+		r.state.sawIndex(h)
+		if err := r.save(); err != nil {
+			return err
+		}
+	}
+
 	var bytes int64
 	for _, in := range fresh {
 		bytes += in.entry.Size
@@ -41,8 +48,9 @@ func (r *run) pull(ctx context.Context) error {
 	r.gauge.begin(len(gone)+len(fresh), bytes)
 	err = r.applyIncoming(ctx, gone, fresh, entries)
 
-	r.state.sawIndex(h.kind())
+	r.state.sawIndex(h)
 	r.settleShards(h, shards, slices.Concat(gone, fresh))
+	r.state.changed = r.state.changed || r.tree.log != nil
 	return errors.Join(err, r.save()) // what was done before a failure counts too
 }
 

@@ -35,6 +35,7 @@ func (r *run) checkEntry(path string, entries map[string]*incoming) error {
 }
 
 func (r *run) pullDeletion(ctx context.Context, in *incoming) error {
+	unfinished, _ := r.state.journalled(in.path)
 	here, err := r.tree.examine(ctx, in.path, in.base)
 	switch {
 	case err != nil:
@@ -42,7 +43,7 @@ func (r *run) pullDeletion(ctx context.Context, in *incoming) error {
 	case here.sha256 == "":
 		r.agree(in, object{}, "")
 		return nil
-	case r.state.intended(in.path, ""): // our own unfinished push deleted it, and it is back since
+	case unfinished.Delete: // our own unfinished push may have deleted it, and it is back since
 		return nil
 	}
 
@@ -122,7 +123,7 @@ func (r *run) wantsDownload(ctx context.Context, in *incoming, here local) (bool
 		r.agree(in, object{content: here.content}, here.stamp)
 		return false, nil
 	}
-	if here.sha256 == in.base.SHA256 && (in.entry.SHA256 == "" || !r.state.intended(in.path, in.entry.SHA256)) {
+	if _, unfinished := r.state.journalled(in.path); here.sha256 == in.base.SHA256 && !unfinished {
 		return true, nil
 	}
 	defer r.takeSlot()()
@@ -134,7 +135,7 @@ func (r *run) wantsDownload(ctx context.Context, in *incoming, here local) (bool
 		r.warn(in.path, errNoObject)
 	case there.sha256 == here.sha256:
 		r.agree(in, there, here.stamp)
-	case there.sha256 == in.base.SHA256 || r.state.intended(in.path, there.sha256):
+	case there.sha256 == in.base.SHA256 || r.state.wrote(there):
 		// The only news is ours, and a push will carry it.
 	case here.sha256 == in.base.SHA256 || r.Force:
 		return true, nil
@@ -179,19 +180,27 @@ func (r *run) download(ctx context.Context, in *incoming, temp *os.File) (object
 
 // overwrite puts the bucket's side in place of the local one.
 func (r *run) overwrite(ctx context.Context, in *incoming, was local, temp string, with object) error {
+	file := in.syncedAs(with, "") // a file this new has no stamp to trust
 	if !r.DryRun {
-		if err := r.tree.replace(ctx, in.path, was, temp); err != nil {
+		if err := r.tree.replace(ctx, in.path, was, temp, file); err != nil {
 			return err
 		}
 	}
-	r.state.overtaken(in.path)
-	r.agree(in, with, "") // a file this new has no stamp to trust
+	r.state.pulled(in.path, file)
+	in.done = file.agreesWith(in.entry)
 	return nil
 }
 
+// agree notes that both sides hold the same. If the entry says otherwise, the path is
+// looked at again by every pull: its object can change back without the shard doing so.
 func (r *run) agree(in *incoming, on object, stamp string) {
-	r.state.record(in.path, synced{SHA256: on.sha256, Stamp: stamp, Version: on.version, Entry: identify(in.entry), Shard: in.strayShard()})
-	in.done = true
+	file := in.syncedAs(on, stamp)
+	r.state.record(in.path, file)
+	in.done = file.agreesWith(in.entry)
+}
+
+func (in *incoming) syncedAs(o object, stamp string) synced {
+	return synced{SHA256: o.sha256, Stamp: stamp, Version: o.version, Entry: identify(in.entry), Shard: in.strayShard()}
 }
 
 // localTrouble reports a path that the directory would not give up or take.

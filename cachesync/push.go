@@ -18,7 +18,8 @@ type change struct {
 	here       local
 	base       synced // what both sides agree on; it reaches the state after the commit
 	journalled bool   // an unfinished push may have written it
-	indexOnly  bool   // the local side is not to be sent; only the entry may need mending
+	pending
+	indexOnly bool // the local side is not to be sent; only the entry may need mending
 
 	seen  index.Entry // the entry from before the object was written or looked at
 	there object      // what the entry must describe
@@ -28,8 +29,8 @@ type change struct {
 
 func (r *run) newChange(path string) *change {
 	base := r.state.Files[path]
-	_, journalled := r.state.Journal[path]
-	return &change{path: path, shard: base.shard(path), base: base, journalled: journalled}
+	p, journalled := r.state.Journal[path]
+	return &change{path: path, shard: base.shard(path), base: base, journalled: journalled, pending: p}
 }
 
 func pathsOf(changes []*change) iter.Seq[string] {
@@ -63,8 +64,6 @@ func (r *run) push(ctx context.Context) error {
 		return r.endJournal()
 	}
 
-	// Decisions go by what earlier pushes intended, so this one's journal is kept apart.
-	earlier := r.state.Journal
 	if err := r.journal(changes); err != nil {
 		return err
 	}
@@ -73,7 +72,6 @@ func (r *run) push(ctx context.Context) error {
 			return err
 		}
 	}
-	r.state.Journal = earlier
 	if err := r.send(ctx, v, changes); err != nil || r.DryRun {
 		return err
 	}
@@ -83,7 +81,7 @@ func (r *run) push(ctx context.Context) error {
 	for _, c := range changes {
 		r.state.record(c.path, c.base)
 	}
-	r.state.sawIndex(v.kind())
+	r.state.sawIndex(v.head)
 	return r.endJournal()
 }
 
@@ -109,7 +107,7 @@ func (r *run) prepare(ctx context.Context, changes []*change) (v *view, ours []*
 		func() (err error) { foreign, err = r.namespacesAmong(ctx, pathsOf(changes)); return err },
 		func() (err error) {
 			if r.state.Index == shardedIndex { // no need to wait for the meta to say so
-				v.shards, err = r.readShards(ctx, r.shardsFor(changes), nil)
+				v.shards, err = r.readShards(ctx, r.shardsFor(changes, func(name string) bool { return r.state.Shards[name] != "" }), nil)
 			}
 			return err
 		})
@@ -134,7 +132,8 @@ func (r *run) complete(ctx context.Context, v *view, changes []*change) error {
 	if v.kind() != shardedIndex {
 		return nil
 	}
-	names := slices.Concat(r.shardsFor(changes), shardsBelow(changes, v.meta.Partitions))
+	listed := func(name string) bool { return v.meta.Partitions[name] }
+	names := slices.Concat(r.shardsFor(changes, listed), r.shardsBelow(changes, v.meta.Partitions))
 	slices.Sort(names)
 	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		shard, read := v.shards[name]
@@ -167,22 +166,19 @@ func (r *run) migrate(ctx context.Context) (err error) {
 
 // journal stores what this push is about to write, beside what earlier ones meant to.
 func (r *run) journal(changes []*change) error {
-	intents := make(map[string][]string, len(changes))
+	r.state.Journal = make(map[string]pending, len(changes))
 	for _, c := range changes {
-		intents[c.path] = append([]string{}, r.state.Journal[c.path]...)
-		if !c.indexOnly && !slices.Contains(intents[c.path], c.here.sha256) {
-			intents[c.path] = append(intents[c.path], c.here.sha256)
-		}
+		r.state.Journal[c.path] = pending{Delete: c.Delete || (!c.indexOnly && c.here.sha256 == "" && c.base.SHA256 != "")}
 	}
-	if r.state.LockNonce == "" {
-		r.state.LockNonce = rand.Text()
+	if r.state.PushID == "" {
+		r.state.PushID = rand.Text()
 	}
-	r.state.Journal, r.state.changed = intents, true
+	r.state.changed = true
 	return r.save()
 }
 
 func (r *run) endJournal() error {
-	r.state.changed = r.state.changed || r.state.LockNonce != ""
-	r.state.Journal, r.state.LockNonce = nil, ""
+	r.state.changed = r.state.changed || r.state.PushID != ""
+	r.state.Journal, r.state.PushID = nil, ""
 	return r.save()
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
 // send writes the objects. Deletes go first, so that a file can become a folder
@@ -40,17 +42,21 @@ func (r *run) send(ctx context.Context, v *view, changes []*change) error {
 // which two pushes of a path meet.
 func (r *run) pushFile(ctx context.Context, c *change) (err error) {
 	// If the index has no news, the write's condition is check enough.
-	c.there = object{content{sha256: c.base.SHA256}, c.base.Version}
+	c.there = object{content: content{sha256: c.base.SHA256}, version: c.base.Version}
 	sure := !c.journalled && !c.indexOnly && c.base.agreesWith(c.seen) && (c.base.SHA256 == "" || c.base.Version != "")
 
 	for range rounds {
 		if !sure {
-			if c.there, err = r.look(ctx, c.path, c.seen); err != nil {
+			if c.there, err = r.look(ctx, c.path, c.seen); errors.Is(err, controlplane.ErrTooLarge) {
+				c.there.unusable = true
+				r.fail(c.path, err)
+				return nil
+			} else if err != nil {
 				return err
 			}
 		}
 		sure = false
-		if r.state.intended(c.path, c.there.sha256) { // an unfinished push got this far
+		if r.state.wrote(c.there) || (c.Delete && c.there.sha256 == "") { // an unfinished push got this far
 			c.agree("")
 		}
 
@@ -86,20 +92,22 @@ func (r *run) carryOver(ctx context.Context, c *change) (err error) {
 	switch {
 	case r.DryRun:
 	case c.here.sha256 != "":
-		var unreadable error
-		if v, unreadable, err = r.upload(ctx, c); unreadable != nil {
-			r.fail(c.path, unreadable)
-			c.there, err = r.look(ctx, c.path, c.seen)
-			return err
-		}
+		v, err = r.upload(ctx, c)
 	case c.there.version != "": // an inherited object stays at the root, and only loses its entry
 		err = r.objects.DeleteIfVersion(ctx, r.base+c.path, c.there.version)
+	}
+	if isRefusal(err) && ctx.Err() == nil { // one key or file must not hold up the rest
+		refusal := err
+		if c.there, err = r.look(ctx, c.path, c.seen); err == nil {
+			r.fail(c.path, refusal)
+		}
+		return err
 	}
 	if err != nil {
 		return err
 	}
 
-	c.there, c.wrote = object{content{sha256: c.here.sha256, size: c.here.size}, v}, true
+	c.there, c.wrote = object{content: content{sha256: c.here.sha256, size: c.here.size}, version: v}, true
 	c.agree(c.here.stamp)
 	if c.here.sha256 == "" {
 		r.deleted(c.path)
@@ -109,18 +117,19 @@ func (r *run) carryOver(ctx context.Context, c *change) (err error) {
 	return nil
 }
 
-// upload sends the bytes that were hashed. unreadable says why the file would not
-// give them, in which case nothing was stored.
-func (r *run) upload(ctx context.Context, c *change) (v controlplane.Version, unreadable, err error) {
+// isRefusal reports a write that certainly stored nothing, and would fail again.
+func isRefusal(err error) bool {
+	return err != nil && failure.Classify(err).Outcome == driver.Refused &&
+		!errors.Is(err, controlplane.ErrConflict) && !errors.Is(err, controlplane.ErrOutcomeUnknown)
+}
+
+// upload sends the bytes that were hashed. A file that will not give them is a refusal.
+func (r *run) upload(ctx context.Context, c *change) (controlplane.Version, error) {
 	f, _, err := r.tree.open(c.path)
 	if err != nil {
-		return "", err, nil
+		return "", &driver.Error{Outcome: driver.Refused, Err: err}
 	}
 	defer f.Close()
-	source := &hashedBytes{file: f, content: c.here.content, share: &c.share}
-	v, err = r.write(ctx, c.path, io.NewSectionReader(source, 0, c.here.size), map[string]string{hashMetadata: c.here.sha256}, c.there.version)
-	if err != nil && source.failure() != nil && !errors.Is(err, controlplane.ErrOutcomeUnknown) {
-		return "", source.failure(), nil
-	}
-	return v, nil, err
+	body := io.NewSectionReader(&hashedBytes{file: f, content: c.here.content, share: &c.share}, 0, c.here.size)
+	return r.write(ctx, c.path, body, map[string]string{hashMetadata: c.here.sha256, pushMetadata: r.state.PushID}, c.there.version)
 }

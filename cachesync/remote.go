@@ -60,6 +60,10 @@ func (r *run) openIndex(ctx context.Context, others ...func() error) (h head, er
 		return head{}, fmt.Errorf("the index that this directory was synced with is missing from %s, which is not taken as deleting every file: restore it, or remove %s to start afresh",
 			r.locate(""), stateFolder)
 	}
+	if h.meta.CommitSeq < r.state.CommitSeq {
+		return head{}, fmt.Errorf("the index of %s has gone back from commit %d to %d, so it was started again or restored, which is not taken as deleting files: remove %s, then pull and push to merge the two",
+			r.locate(""), r.state.CommitSeq, h.meta.CommitSeq, stateFolder)
+	}
 	if h.kind() == noIndex {
 		return r.confirmEmpty(ctx, h)
 	}

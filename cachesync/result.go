@@ -101,7 +101,7 @@ func (t *tally) finish() (Result, error) {
 		errs = append(errs, failures(r.Failures))
 	}
 	if len(r.Conflicts) > 0 {
-		errs = append(errs, fmt.Errorf("%w: changed both here and in the bucket, and left alone: %s; force a pull or a push to choose a side",
+		errs = append(errs, fmt.Errorf("%w: changed both here and in the bucket, and left alone: %s; force a pull or a push to choose a side, or rename a file that has a folder's name",
 			controlplane.ErrConflict, text.Some(r.Conflicts)))
 	}
 	return r, errors.Join(errs...)

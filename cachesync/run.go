@@ -73,6 +73,9 @@ func (r *run) locked(ctx context.Context, d direction, work func(*run, context.C
 	if r.state, err = r.tree.loadState(r.datastore.Location(), r.config.Namespace); err != nil {
 		return err
 	}
+	if err := r.replayLog(ctx); err != nil {
+		return err
+	}
 	return work(r, ctx)
 }
 

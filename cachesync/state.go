@@ -23,25 +23,33 @@ type state struct {
 	Namespace string `json:"namespace"`
 	// Index is the kind of index last seen.
 	Index indexKind `json:"index,omitempty"`
+	// CommitSeq is that of the last meta seen.
+	CommitSeq uint64 `json:"commitSeq,omitempty"`
 	// Migrated says that the move of root records has succeeded once.
 	Migrated bool `json:"migrated,omitempty"`
 	// Shards has the version of each shard that holds nothing more to pull.
 	Shards map[string]controlplane.Version `json:"shards"`
 	// Files has each path as it was when both sides last agreed on it.
 	Files map[string]synced `json:"files"`
-	// Journal has each path that an unfinished push may have written, with the
-	// hashes that it meant to write; "" stands for a delete.
-	Journal map[string][]string `json:"journal,omitempty"`
-	// LockNonce marks a sync lock that the unfinished push may have left behind.
-	LockNonce string `json:"lockNonce,omitempty"`
+	// Journal has each path that an unfinished push may have written.
+	Journal map[string]pending `json:"journal,omitempty"`
+	// PushID marks the objects, and the sync lock, that the unfinished push wrote. Equal
+	// bytes would not prove that an object is ours: a peer may have pushed the same.
+	PushID string `json:"pushId,omitempty"`
 
 	mu      sync.Mutex
 	changed bool
 }
 
+// pending is a path in the journal.
+type pending struct {
+	// Delete says that the push may have deleted its object, which leaves no mark.
+	Delete bool `json:"delete,omitempty"`
+}
+
 // synced is one file at its last sync. The zero value stands for no file.
 type synced struct {
-	SHA256 string `json:"sha256"`
+	SHA256 string `json:"sha256,omitempty"`
 	// Stamp lets a scan skip the file unread. It is empty if it could not be trusted.
 	Stamp string `json:"stamp,omitempty"`
 	// Version is that of the object, if known.
@@ -97,12 +105,6 @@ func parseState(data []byte) (*state, error) {
 	return &s, nil
 }
 
-func (s *state) file(path string) synced {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.Files[path]
-}
-
 // record notes that both sides agree on a path; one with no hash is gone from both.
 func (s *state) record(path string, file synced) {
 	s.mu.Lock()
@@ -129,24 +131,28 @@ func (s *state) settle(shard string, v controlplane.Version) {
 	}
 }
 
-func (s *state) sawIndex(kind indexKind) {
-	s.changed = s.changed || s.Index != kind
-	s.Index = kind
+func (s *state) sawIndex(h head) {
+	s.changed = s.changed || s.Index != h.kind() || s.CommitSeq != h.meta.CommitSeq
+	s.Index, s.CommitSeq = h.kind(), h.meta.CommitSeq
 }
 
-// intended reports whether an unfinished push meant to leave a path with that hash.
-func (s *state) intended(path, sha256 string) bool {
+func (s *state) journalled(path string) (p pending, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Contains(s.Journal[path], sha256)
+	p, ok = s.Journal[path]
+	return p, ok
 }
 
-// overtaken notes that a pull replaced a path, so that whatever an unfinished push
-// wrote there is history. The path stays in the journal, to force a commit.
-func (s *state) overtaken(path string) {
+// wrote reports whether an object is an upload of the unfinished push.
+func (s *state) wrote(o object) bool { return o.pushID != "" && o.pushID == s.PushID }
+
+// pulled records that a pull replaced or deleted a file. Whatever an unfinished push did
+// there is history, but the path stays in the journal, to force a commit.
+func (s *state) pulled(path string, file synced) {
+	s.record(path, file)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.Journal[path]) > 0 {
-		s.Journal[path], s.changed = []string{}, true
+	if s.Journal[path].Delete {
+		s.Journal[path], s.changed = pending{}, true
 	}
 }

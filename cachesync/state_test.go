@@ -43,6 +43,7 @@ func TestTheStateIsWrittenAsPinnedAndThePinnedOneOpens(t *testing.T) {
 	varying := regexp.MustCompile(`"stamp":"[^"]*",|[A-Z2-7]{26}`)
 	require.Equal(t, varying.ReplaceAllString(pinned, ""), varying.ReplaceAllString(c.everything()[statePath], ""))
 
+	pinned = strings.Replace(pinned, strings.Repeat("F", 26), regexp.MustCompile(`"pushId":"(\w+)"`).FindStringSubmatch(c.state())[1], 1)
 	c.write(files{statePath: pinned, "logs/edited": "5"}) // only the journal tells that "4" is ours to replace
 	require.Equal(t, []string{"logs/edited"}, c.push().Copied)
 	requirePublished(t, site, files{"kept": "1", "logs/edited": "5"})
@@ -70,11 +71,14 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	dir := t.TempDir()
 	inside, err := localstore.Open(t.Context(), localstore.Config{Dir: dir + "/datastore"})
 	require.NoError(t, err)
+	link := t.TempDir() + "/link"
+	require.NoError(t, os.Symlink(dir, link))
 	for why, config := range map[string]cachesync.Config{
 		"Dir is required":      {},
 		"Concurrency":          {Dir: t.TempDir(), Concurrency: -1},
 		`namespace "../x"`:     {Dir: t.TempDir(), Namespace: "../x"},
 		"inside the directory": {Dir: dir},
+		"keep them apart":      {Dir: link},
 	} {
 		_, err := cachesync.New(inside, config)
 		require.ErrorContains(t, err, why)

@@ -20,6 +20,7 @@ const (
 	stateFolder = ".bucketplane"
 	stateFile   = stateFolder + "/state.json"
 	stateLock   = stateFolder + "/lock"
+	pullLog     = stateFolder + "/pulling.jsonl"
 	tempFolder  = stateFolder + "/tmp"
 
 	maxStateSize = 1 << 30
@@ -33,7 +34,7 @@ func (t *tree) lockState(readOnly bool) error {
 			return err
 		}
 	}
-	for _, name := range []string{stateFolder, stateLock, stateFile} {
+	for _, name := range []string{stateFolder, stateFile, pullLog, stateLock} {
 		info, err := t.root.Lstat(name)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -111,7 +112,10 @@ func (t *tree) saveState(s *state) error {
 		return err
 	}
 	s.changed = false
-	return durable.Folder(t.root.Open, stateFolder)
+	if err := durable.Folder(t.root.Open, stateFolder); err != nil {
+		return err
+	}
+	return t.dropLog()
 }
 
 func (t *tree) createTemp() (f *os.File, name string, err error) {

@@ -45,7 +45,7 @@ func (r *run) withLock(ctx context.Context, work func(context.Context) error) er
 	renewing.Go(func() {
 		for pace.Sleep(held, r.lockTTL/3) == nil {
 			lock, info, err := r.readLock(held)
-			if err == nil && lock.Nonce != r.state.LockNonce {
+			if err == nil && lock.Nonce != r.state.PushID {
 				end(errLockLost)
 			} else if err == nil {
 				_ = r.writeLock(held, info.Version) // the next round tries again, or sees the loss
@@ -74,7 +74,7 @@ func (r *run) takeLock(ctx context.Context) error {
 			watched, since = info.Version, time.Now()
 		}
 		// Our own nonce is that of a push that died, since the directory is locked.
-		stale := lock.Nonce == r.state.LockNonce || max(info.Age, time.Since(since)).Milliseconds() > lock.TTLMillis
+		stale := lock.Nonce == r.state.PushID || max(info.Age, time.Since(since)).Milliseconds() > lock.TTLMillis
 		switch {
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: %q is still held by %.100q: push again later", controlplane.ErrConflict, r.locate(layout.SyncLock), lock.Holder)
@@ -95,7 +95,7 @@ func (r *run) dropLock(ctx context.Context) {
 	ctx, cancel := pace.Outlast(ctx, time.Second)
 	defer cancel()
 	lock, info, err := r.readLock(ctx)
-	if err == nil && lock.Nonce == r.state.LockNonce {
+	if err == nil && lock.Nonce == r.state.PushID {
 		err = r.objects.DeleteIfVersion(ctx, r.base+layout.SyncLock, info.Version)
 	}
 	if err != nil {
@@ -115,7 +115,7 @@ func (r *run) readLock(ctx context.Context) (lockRecord, controlplane.ObjectInfo
 
 func (r *run) writeLock(ctx context.Context, v controlplane.Version) error {
 	me := self.Identify()
-	data, err := json.Marshal(lockRecord{me.Holder, me.Hostname, me.PID, layout.Timestamp(time.Now()), r.lockTTL.Milliseconds(), r.state.LockNonce})
+	data, err := json.Marshal(lockRecord{me.Holder, me.Hostname, me.PID, layout.Timestamp(time.Now()), r.lockTTL.Milliseconds(), r.state.PushID})
 	if err == nil {
 		_, err = r.writeBytes(ctx, layout.SyncLock, data, v)
 	}

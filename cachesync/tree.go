@@ -23,6 +23,7 @@ type tree struct {
 
 	mu      sync.Mutex      // held from the last look at a file to its replacement
 	touched map[string]bool // folders whose entries are not yet durable
+	log     *os.File        // see logAhead
 }
 
 func openTree(dir string, readOnly bool) (*tree, error) {
@@ -39,6 +40,9 @@ func openTree(dir string, readOnly bool) (*tree, error) {
 }
 
 func (t *tree) close() {
+	if t.log != nil {
+		_ = t.log.Close() // the next run reads what there is
+	}
 	if t.lock != nil {
 		_ = t.lock.Close() // the lock goes with the descriptor, whatever this says
 	}
@@ -121,7 +125,7 @@ func (t *tree) obstacle(name string, here local, gone map[string]bool) (found st
 
 // replace renames temp to name, or with no temp deletes name, provided that name
 // is still as it was examined. Otherwise it gives errChanged.
-func (t *tree) replace(ctx context.Context, name string, was local, temp string) error {
+func (t *tree) replace(ctx context.Context, name string, was local, temp string, with synced) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now, err := t.examine(ctx, name, synced{SHA256: was.sha256, Stamp: was.stamp})
@@ -130,6 +134,9 @@ func (t *tree) replace(ctx context.Context, name string, was local, temp string)
 	}
 	if now.sha256 != was.sha256 {
 		return errChanged
+	}
+	if err := t.logAhead(logLine{name, with}); err != nil {
+		return err
 	}
 	t.touched["."] = true
 	for folder := range parents(name) {

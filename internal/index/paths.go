@@ -54,12 +54,10 @@ var temporary = regexp.MustCompile(`^\.[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:x
 // NeverSynced reports whether the format keeps a file out of the sync, both
 // ways. A path that ends in a slash asks about a whole folder.
 func NeverSynced(path string) bool {
-	first, _, _ := strings.Cut(path, "/")
+	first, _, inFolder := strings.Cut(path, "/")
 	switch first {
 	case "_index", layout.Control, "_blobs", "_litestream":
-		return true
-	}
-	switch path {
+		return inFolder
 	case layout.LegacyIndex, layout.SyncLock, ".datastore-sync-state.json", ".datastore-local-mtimes.json",
 		".datastore-peer-deleted.json", ".push-queue.json":
 		return true

@@ -1,0 +1,78 @@
+package cachesync
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// A pull saves the state once, at its end. If it is killed first, what it did to the
+// directory would pass for the user's edits, and be pushed. So it notes each change in
+// a log before making it. The next run takes a line as done if the file matches it.
+
+type logLine struct {
+	Path string `json:"path"`
+	File synced `json:"file"` // with no hash, a deletion
+}
+
+// logAhead notes a change that is about to be made. The caller holds t.mu. Only a
+// deletion is flushed: if a power cut loses the note of a download, the worst that
+// follows is a false conflict, or a deleted file that comes back.
+func (t *tree) logAhead(line logLine) (err error) {
+	if t.log == nil {
+		if t.log, err = t.root.OpenFile(pullLog, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+			return err
+		}
+	}
+	if err := json.NewEncoder(t.log).Encode(line); err != nil || line.File.SHA256 != "" {
+		return err
+	}
+	return t.log.Sync()
+}
+
+// dropLog removes the log, once the state has all that it says.
+func (t *tree) dropLog() error {
+	if t.log != nil {
+		_ = t.log.Close() // it is about to be removed
+		t.log = nil
+	}
+	if err := t.root.Remove(pullLog); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// replayLog adds to the state what a pull that was killed had done.
+func (r *run) replayLog(ctx context.Context) error {
+	if r.tree.root == nil {
+		return nil
+	}
+	f, _, err := r.tree.open(pullLog)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	lines := json.NewDecoder(io.LimitReader(f, maxStateSize))
+	for r.state.Index != noIndex { // otherwise the state was removed, and the log means nothing
+		var line logLine
+		if lines.Decode(&line) != nil { // the end, or a line that the kill cut short
+			break
+		}
+		if here, err := r.tree.examine(ctx, line.Path, synced{}); err == nil && isInside(line.Path) && here.sha256 == line.File.SHA256 {
+			r.state.settle(line.File.shard(line.Path), "")
+			r.state.pulled(line.Path, line.File)
+		}
+	}
+	if err := errors.Join(f.Close(), pace.Ended(ctx)); err != nil {
+		return err
+	}
+	r.state.changed = true
+	return r.save()
+}
