@@ -138,6 +138,7 @@ func (s *Store) List(ctx context.Context, prefix string) (keys []string, err err
 
 func (s *Store) write(ctx context.Context, op, key string, data []byte, w write) (v Version, err error) {
 	w.key, w.body = s.base+key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+	w.probing = key == layout.Probe
 	err = s.client.call(ctx, op, w.key, s.checkWrite(key, data), func(ctx context.Context) (err error) {
 		v, err = s.client.write(ctx, w)
 		return err

@@ -77,7 +77,7 @@ func (c *contender) try(ctx context.Context, floor int64) (*Hold, error) {
 		}
 	}
 	// Nothing is created before this, since a higher fence ends a live hold.
-	if err := c.requireExpired(ctx, first.open()); err != nil {
+	if err := c.requireExpired(ctx, first, first.open()); err != nil {
 		return nil, err
 	}
 	fence, err := nextFence(above)

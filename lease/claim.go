@@ -80,21 +80,20 @@ func (c *contender) check(ctx, checking context.Context, ours int64, first ledge
 	if !second.has(ours) {
 		return ledger{}, errLookAgain
 	}
-	return second, c.waitOut(ctx, checking, ours, second.openBelow(ours, first.open()))
+	return second, c.waitOut(ctx, checking, second, ours, second.openBelow(ours, first.open()))
 }
 
 // waitOut returns when each of the lower fences has expired or been released.
-func (c *contender) waitOut(ctx, checking context.Context, ours int64, lower []int64) error {
+func (c *contender) waitOut(ctx, checking context.Context, now ledger, ours int64, lower []int64) error {
 	for {
-		err := c.requireExpired(checking, lower)
+		err := c.requireExpired(checking, now, lower)
 		if !c.patient || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
 			return err
 		}
 		if err := c.pause(ctx, err); err != nil {
 			return err
 		}
-		now, err := c.list(checking)
-		if err != nil {
+		if now, err = c.list(checking); err != nil {
 			return err
 		}
 		if now.overrules(ours) != "" || !now.has(ours) {

@@ -6,8 +6,9 @@
 //     replies. This is the safety, and the protected resource must enforce it.
 //  2. A hold's time ends before another bucketplane process is granted the lease,
 //     unless someone forces it. This assumes that clocks run at about the same
-//     rate, and that the bucket's does not jump. Hosts' wall clocks, host names and
-//     pids never decide a takeover.
+//     rate, that the bucket's does not jump, and that a store which retries its
+//     writes is a [OncePutter]. Hosts' wall clocks, host names and pids never decide
+//     a takeover.
 //
 // It is not promised that a holder has stopped working when its time ends: a
 // paused process notices nothing, and a write that it sent may land later still.
@@ -34,6 +35,6 @@
 // The records are at <prefix>/_control/writer/, and are shared with swamp's lease.
 // Some old clients move them into a namespace. The holder then loses the lease at
 // its next renewal, and with a [MovedLeaseFinder] the next contender waits it out
-// and continues above its fence. A move that lands in the middle of an acquire can
-// still repeat a fence, which the claim above then refuses.
+// and continues above its fence. A move that lands in the middle of an acquire, or
+// that stops halfway, can still repeat a fence, which the claim above refuses.
 package lease

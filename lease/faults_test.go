@@ -145,3 +145,12 @@ func TestAcquiringCostsTheSameAfterManyChangesOfHolder(t *testing.T) {
 		require.Equal(w, [][2]int{{6, 4}, {6, 4}}, costs, "requests, and records to list")
 	})
 }
+
+func TestBeingThrottledDoesNotProveCreateOnly(t *testing.T) {
+	throughProxy(t, func(direct, w world, proxy *rig.Proxy) {
+		direct.cycle(direct.process(nil)) // the probe's record exists
+		proxy.Fault(rig.Forever, rig.Write, "probe", func(x *rig.Exchange) { x.Fail(http.StatusTooManyRequests, "SlowDown", "slow down") })
+		_, err := w.over(w.OpenWith(w.T, controlplane.Options{Attempts: 2}).Provider(), lease.Options{}).TryAcquire(w.Context())
+		require.ErrorContains(w, err, "429")
+	})
+}

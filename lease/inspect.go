@@ -62,7 +62,7 @@ func (l *Lease) inspect(ctx context.Context) (Status, error) {
 	if released {
 		fences = []int64{now.highest()}
 	}
-	verdicts, err := l.observe(ctx, fences)
+	verdicts, err := l.observe(ctx, now, fences)
 	if err != nil {
 		return Status{}, err
 	}

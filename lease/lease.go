@@ -32,6 +32,7 @@ type Options struct {
 	// waits for another fence. It must return promptly.
 	OnWait func(Status)
 	// Logger receives grants, losses and failed renewals. If it is nil, nothing is logged.
+	// It must not block, and nor must the datastore's: a renewal waits for both.
 	Logger *slog.Logger
 }
 

@@ -35,15 +35,15 @@ func (l *Lease) read(ctx context.Context, key string) (record controlplane.Recor
 	return record, err
 }
 
-// observe judges fences, in the order given. If one has vanished since it was
-// listed, the error is errLookAgain.
-func (l *Lease) observe(ctx context.Context, fences []int64) ([]verdict, error) {
+// observe judges fences, in the order given. If a record that was listed has vanished,
+// the error is errLookAgain.
+func (l *Lease) observe(ctx context.Context, listed ledger, fences []int64) ([]verdict, error) {
 	readings := make([]reading, len(fences))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(fanOut)
 	for i, n := range fences {
 		group.Go(func() (err error) {
-			readings[i], err = l.readFence(ctx, n)
+			readings[i], err = l.readFence(ctx, n, slices.Contains(listed.keys, layout.Heartbeat.Key(n)))
 			return err
 		})
 	}
@@ -61,7 +61,7 @@ func (l *Lease) observe(ctx context.Context, fences []int64) ([]verdict, error) 
 }
 
 // readFence reads the heartbeat even if the listing had none, since that is older.
-func (l *Lease) readFence(ctx context.Context, n int64) (reading, error) {
+func (l *Lease) readFence(ctx context.Context, n int64, beatListed bool) (reading, error) {
 	r := reading{number: n, sent: time.Now()}
 	var group errgroup.Group
 	group.Go(func() (err error) {
@@ -71,10 +71,13 @@ func (l *Lease) readFence(ctx context.Context, n int64) (reading, error) {
 		return err
 	})
 	group.Go(func() (err error) {
-		if r.heartbeat, err = l.read(ctx, layout.Heartbeat.Key(n)); errors.Is(err, controlplane.ErrNotFound) {
-			return nil
+		if r.heartbeat, err = l.read(ctx, layout.Heartbeat.Key(n)); !errors.Is(err, controlplane.ErrNotFound) {
+			return err
 		}
-		return err
+		if beatListed { // without it, a long-lived holder would look dead
+			return errLookAgain
+		}
+		return nil
 	})
 	err := group.Wait()
 	r.replied = time.Now()

@@ -26,6 +26,7 @@ type process struct {
 	*simulation
 	name  string
 	id    uint64
+	ttl   time.Duration
 	lease *lease.Lease
 
 	fate                sync.Mutex
@@ -48,6 +49,7 @@ func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
 			return s.floor, nil
 		}
 	}
+	p.ttl = o.TTL
 	var err error
 	p.lease, err = lease.New(provider, o)
 	assert.NoError(s, err)

@@ -2,6 +2,7 @@ package lease_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,9 +86,15 @@ type simulation struct {
 	mu         sync.Mutex
 	history    []event
 	counts     map[string]int
-	holds      []*lease.Hold
+	holds      []*grant
 	floor      int64 // the protected resource's fence
 	violations []string
+}
+
+type grant struct {
+	*lease.Hold
+	margin time.Duration // how long before a takeover it must end, if it is lost
+	ended  atomic.Int64  // since the start
 }
 
 type event struct {
@@ -130,7 +138,9 @@ func (s *simulation) violate(who, problem string) {
 }
 
 // granted checks both promises, and claims the resource as a user would.
-func (s *simulation) granted(who string, hold *lease.Hold) {
+func (s *simulation) granted(who string, h *lease.Hold, ttl time.Duration) {
+	hold := &grant{Hold: h, margin: ttl / 5}
+	context.AfterFunc(h.Context(), func() { hold.ended.Store(int64(time.Since(s.start))) })
 	s.note(who, "grant", strconv.FormatInt(hold.Fence(), 10))
 	s.mu.Lock()
 	earlier := s.holds
@@ -142,6 +152,8 @@ func (s *simulation) granted(who string, hold *lease.Hold) {
 		}
 		if other.Context().Err() == nil {
 			s.violate(who, fmt.Sprintf("fence %d was granted while fence %d was held", hold.Fence(), other.Fence()))
+		} else if gap := time.Since(s.start) - time.Duration(other.ended.Load()); gap < other.margin && errors.Is(context.Cause(other.Context()), lease.ErrLost) {
+			s.violate(who, fmt.Sprintf("fence %d was granted only %s after fence %d was lost", hold.Fence(), gap, other.Fence()))
 		}
 	}
 }
@@ -170,7 +182,7 @@ func (s *simulation) contend(n uint64) {
 		hold, err := acquire(ctx)
 		cancel()
 		if err == nil {
-			s.granted(p.name, hold)
+			s.granted(p.name, hold, p.ttl)
 			work := between(0, 300*time.Millisecond)
 			if !calm && random.IntN(3) == 0 {
 				work = between(0, 9*time.Second)

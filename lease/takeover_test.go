@@ -156,3 +156,18 @@ func TestAWaiterIsCheapAndPrompt(t *testing.T) {
 		}
 	}
 }
+
+func TestAListedHeartbeatThatCannotBeFoundDoesNotExpireItsHolder(t *testing.T) {
+	simulated(t, func(w world) {
+		hold := w.acquire(w.process(nil))
+		time.Sleep(2 * ttl)
+		var missed atomic.Bool
+		w.requireRefused(w.process(func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+			if call.Is(rig.Read, "heartbeat-") && !missed.Swap(true) {
+				return controlplane.ErrNotFound // a gateway's 404
+			}
+			return do(ctx)
+		}))
+		require.NoError(w, hold.Check(w.Context()))
+	})
+}

@@ -28,14 +28,14 @@ type contender struct {
 }
 
 // requireExpired returns a *HeldError unless every one of the fences has expired.
-func (c *contender) requireExpired(ctx context.Context, fences []int64) error {
+func (c *contender) requireExpired(ctx context.Context, listed ledger, fences []int64) error {
 	if len(fences) == 0 {
 		return nil
 	}
 	if slices.Equal(fences, c.heldBy) && time.Now().Before(c.nextRead) {
 		return c.held
 	}
-	verdicts, err := c.observe(ctx, fences)
+	verdicts, err := c.observe(ctx, listed, fences)
 	if err != nil {
 		return err
 	}

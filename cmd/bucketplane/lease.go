@@ -15,9 +15,6 @@ import (
 	"github.com/bucketplane/bucketplane/lease"
 )
 
-// mostFence is the highest number that a lease's key has room for.
-const mostFence = 999_999_999_999
-
 type statusResult struct {
 	Fence      int64       `json:"fence"`
 	State      lease.State `json:"state"`
@@ -107,7 +104,7 @@ successor. A dead holder needs no release: its lease runs out by itself.`,
 		RunE: a.onLease(func(ctx context.Context, l *lease.Lease, args []string) error {
 			fence, err := strconv.ParseInt(args[0], 10, 64)
 			switch {
-			case err != nil || fence < 1 || fence > mostFence:
+			case err != nil || fence < 1 || fence > layout.MaxFence:
 				return mistake(fmt.Errorf("%q is not a fence: give the number that lease status shows", args[0]))
 			case !force:
 				return mistake(errors.New("the holder may still be writing: pass --force if you mean it"))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/supervise"
 	"github.com/bucketplane/bucketplane/lease"
@@ -67,8 +68,8 @@ func (f runFlags) check() error {
 		return fmt.Errorf("--ttl is %s, and must be 3s at least", f.ttl)
 	case f.wait < 0:
 		return errors.New("--wait must not be negative")
-	case f.floor < 0 || f.floor >= mostFence:
-		return fmt.Errorf("--floor must be from 0 to %d", int64(mostFence-1))
+	case f.floor < 0 || f.floor >= layout.MaxFence:
+		return fmt.Errorf("--floor must be from 0 to %d", int64(layout.MaxFence-1))
 	case f.heldStatus < 0 || f.heldStatus > 255:
 		return errors.New("--held-exit-code must be from 0 to 255")
 	}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -91,7 +92,13 @@ func (warnings) Handle(_ context.Context, record slog.Record) error {
 		message += fmt.Sprintf("; %s: %s", attribute.Key, attribute.Value)
 		return true
 	})
-	say(message)
+	// A renewal logs through here, and must not wait long for a stderr that nobody reads.
+	said := make(chan struct{})
+	go func() { say(message); close(said) }()
+	select {
+	case <-said:
+	case <-time.After(50 * time.Millisecond):
+	}
 	return nil
 }
 

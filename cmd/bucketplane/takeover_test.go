@@ -19,12 +19,14 @@ import (
 
 func TestAWaiterTakesOverFromAKilledHolder(t *testing.T) {
 	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
-		holder := hold(t, site.URL(), "--ttl 5s")
-		waiter := start(t, site.URL(), printFence...)
+		holder := hold(t, site.URL(), "--ttl 6s")
+		waiter := start(t, site.URL(), underLease("--wait 25s", "echo $BUCKETPLANE_FENCE")...) // it gives up unless that is soon
 		waiter.await("stderr", "waiting")
+		killed := time.Now()
 		holder.signal(syscall.SIGKILL)
 
 		o := waiter.wait()
+		assert.Greater(t, time.Since(killed), 6*time.Second/5, "a live hold has a fifth of its TTL left at least")
 		requireExit(t, o, 0, "fence 1,")
 		assert.Equal(t, "2\n", o.stdout)
 	})

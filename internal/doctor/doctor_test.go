@@ -133,3 +133,14 @@ func TestWhatTheDatastoreHoldsIsReported(t *testing.T) {
 		})
 	}
 }
+
+func TestAFenceThatWasTakenAgainAfterAMoveIsUnsafe(t *testing.T) {
+	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
+		site.Upgrade(t, "infra")
+		site.Plant(t, "infra/_control/writer/fence-000000000001", "the first holder's")
+		site.Plant(t, "_control/writer/fence-000000000001", "the second holder's")
+		r := examine(t, site.Open(t))
+		assert.False(t, r.safe)
+		assert.Contains(t, r.findings["moved-leases"].Detail, "granted twice")
+	})
+}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (s *survey) names(match func(folders.Folder) bool) (names []string) {
 	return names
 }
 
-// movedLeases fails only if the root has started counting again below the moved
+// movedLeases fails only if the root has started counting again, up to the moved
 // fences. A root with no fence is safe: an acquire then looks for them itself.
 func (s *survey) movedLeases(ctx context.Context) Finding {
 	const cost = "lease records that an old client moved cannot be looked for"
@@ -104,8 +105,13 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 	if there > 0 {
 		f.Detail += fmt.Sprintf(", up to fence %d", there)
 	}
-	switch here := highestFence(keys); {
-	case here >= there:
+	here := highestFence(keys)
+	repeated, err := s.takenTwice(ctx, moved, here)
+	if err != nil {
+		return trouble(Warning, cost, err)
+	}
+	switch {
+	case here > there || (here == there && !repeated):
 		f.Next = " Then remove the moved writer/ records with rm --force --namespace."
 	case here == 0:
 		f.Next = " Then take the lease once with lease run, which goes on above that fence."
@@ -116,6 +122,19 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 	}
 	f.Next = upgradeClients + f.Next
 	return f
+}
+
+// takenTwice reports whether a fence has one record at the root and another in a namespace.
+func (s *survey) takenTwice(ctx context.Context, moved []controlplane.MovedLease, fence int64) (bool, error) {
+	key := layout.Fence.Key(fence)
+	ours, err := s.datastore.Root().Get(ctx, key)
+	if errors.Is(err, controlplane.ErrNotFound) {
+		return false, nil
+	}
+	return slices.ContainsFunc(moved, func(m controlplane.MovedLease) bool {
+		theirs, ok := m.Records[key]
+		return ok && !bytes.Equal(ours, theirs)
+	}), err
 }
 
 func highestFence(keys []string) (highest int64) {

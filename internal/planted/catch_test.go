@@ -8,15 +8,24 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
 func TestEveryPlantedBugIsCaught(t *testing.T) {
+	baselines := map[check]func() error{}
+	for _, b := range bugs {
+		baselines[b.check] = sync.OnceValue(func() error {
+			_, err := b.check.execute(t, "")
+			return err
+		})
+	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
+			require.NoError(t, baselines[b.check](), "the check fails without the bug")
 			dir := t.TempDir()
 			original, err := filepath.Abs(filepath.Join(root, b.file))
 			require.NoError(t, err)
@@ -26,13 +35,7 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(overlay, replace, 0o666))
 
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=5m", "-run", b.check.run, b.check.pkg)
-			cmd.Dir = filepath.Join(root, b.check.module)
-			cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
-			if b.check == simulation { // it stops at the first violation
-				cmd.Env = append(cmd.Env, "BUCKETPLANE_TORTURE=1")
-			}
-			output, err := cmd.CombinedOutput()
+			output, err := b.check.execute(t, overlay)
 			excerpt := output[:min(len(output), 2000)]
 			require.Error(t, err, "the %s missed it:\n%s", b.check.name, excerpt)
 			require.Regexp(t, `(?m)^--- FAIL`, string(excerpt), "it must fail a test, and not the build")
@@ -40,4 +43,17 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 			t.Log("caught by the", b.check.name)
 		})
 	}
+}
+
+func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-count=1", "-failfast", "-timeout=5m", "-run", c.run, c.pkg)
+	if c == properties {
+		cmd.Args = append(cmd.Args, "-rapid.shrinktime=1s", "-rapid.nofailfile")
+	}
+	cmd.Dir = filepath.Join(root, c.module)
+	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
+	if c == simulation && overlay != "" { // it stops at the first violation
+		cmd.Env = append(cmd.Env, "BUCKETPLANE_TORTURE=1")
+	}
+	return cmd.CombinedOutput()
 }
