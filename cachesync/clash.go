@@ -60,7 +60,7 @@ func (r *run) refuseClashes(v *view, deletes, uploads []*change) {
 	}
 	deleted := map[string]bool{}
 	for _, c := range deletes {
-		deleted[c.path] = c.there.sha256 == ""
+		deleted[c.path] = c.there.sha256 == "" && !c.unread
 	}
 	files, inside := map[string]bool{}, map[string]string{}
 	note := func(d document) {

@@ -91,8 +91,12 @@ func (r *run) commitShard(ctx context.Context, s *shardCommit) error {
 
 // apply puts the changes into a document, and touches no other entry. If an entry
 // is not the one seen before its object was written, a peer was there too, and only
-// the object can tell who was last. So it is if the document changed during the uploads,
-// and an entry that was missing is missing still: a peer may have indexed and deleted it.
+// the object can tell who was last.
+//
+// With changedMeanwhile, the objects of missing entries are looked at too: during the
+// uploads, a peer may have indexed and deleted one. Callers ask for that once, since it
+// costs a request for each new file. What slips through later is an entry with no
+// object, which a pull skips with a warning.
 func (r *run) apply(ctx context.Context, d index.Document, changes []*change, changedMeanwhile bool) (changed bool, err error) {
 	overtaken := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool {
 		return d.Entries[c.path] == c.seen && (c.seen.Exists() || !changedMeanwhile)

@@ -41,8 +41,8 @@ func digest(ctx context.Context, w io.Writer, r io.Reader, expect int64) (conten
 	}
 	block := make([]byte, min(max(expect+1, 512), blockSize))
 	for {
-		n, err := fill(r, block)
-		if err != nil && err != io.EOF {
+		n, last, err := fill(r, block)
+		if err != nil {
 			return content{}, err
 		}
 		if _, err := w.Write(block[:n]); err != nil {
@@ -51,7 +51,7 @@ func digest(ctx context.Context, w io.Writer, r io.Reader, expect int64) (conten
 		sum.Write(block[:n])
 		c.size += int64(n)
 		c.blocks = append(c.blocks, maphash.Bytes(blockSeed, block[:n]))
-		if err == io.EOF {
+		if last {
 			c.sha256 = hex.EncodeToString(sum.Sum(nil))
 			return c, nil
 		}
@@ -61,15 +61,18 @@ func digest(ctx context.Context, w io.Writer, r io.Reader, expect int64) (conten
 	}
 }
 
-// fill is io.ReadFull, but gives io.EOF for a short read, so that the end of the
-// data cannot be confused with a reader's own io.ErrUnexpectedEOF.
-func fill(r io.Reader, block []byte) (n int, err error) {
+// fill is io.ReadFull, but the end of the data is no error, so that it cannot be
+// confused with a reader's own io.ErrUnexpectedEOF.
+func fill(r io.Reader, block []byte) (n int, last bool, err error) {
 	for n < len(block) && err == nil {
 		var more int
 		more, err = r.Read(block[n:])
 		n += more
+		if err == io.EOF {
+			return n, true, nil
+		}
 	}
-	return n, err
+	return n, false, err
 }
 
 // open opens a regular file. It does not block if a pipe has taken its place.

@@ -24,8 +24,7 @@ type object struct {
 	content
 	version controlplane.Version
 	pushID  string
-	// unusable says that there is something which we cannot take for the file: another
-	// root object than the entry describes, or one over the limit.
+	// unusable says that the root has an object, but not the one that the entry describes.
 	unusable bool
 }
 
@@ -92,4 +91,14 @@ func (r *run) receive(ctx context.Context, key string, into func() (io.Writer, e
 			return object{content: c, version: info.Version}, err
 		}
 	}
+}
+
+// remoteTrouble reports a fault of one object, and passes any other error on. The index
+// was read with the same credentials, so a denial is taken to be for that key.
+func (r *run) remoteTrouble(path string, err error) error {
+	if errors.Is(err, errMismatch) || errors.Is(err, controlplane.ErrTooLarge) || errors.Is(err, controlplane.ErrAccessDenied) {
+		r.fail(path, err)
+		return nil
+	}
+	return err
 }

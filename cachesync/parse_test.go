@@ -1,6 +1,7 @@
 package cachesync
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -28,5 +29,24 @@ func FuzzState(f *testing.F) {
 		again, err := parseState(saved)
 		require.NoError(t, err)
 		require.Equal(t, s.Files, again.Files)
+	})
+}
+
+func FuzzPullLog(f *testing.F) {
+	sample, err := os.ReadFile("../testdata/sync-pull-log-v1.jsonl")
+	require.NoError(f, err)
+	f.Add(sample)
+	f.Add([]byte(`{"path":"x","file":{"sha256":"short"}}`))
+	f.Add([]byte(`{"path":"../x","file":{}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := newState("", "")
+		for line := range parseLog(bytes.NewReader(data)) {
+			require.True(t, filepath.IsLocal(line.Path), line.Path)
+			s.pulled(line.Path, line.File)
+		}
+		saved, err := json.Marshal(s)
+		require.NoError(t, err)
+		_, err = parseState(saved)
+		require.NoError(t, err, "no log may damage the state")
 	})
 }

@@ -52,7 +52,7 @@ func (r *run) pullDeletion(ctx context.Context, in *incoming) error {
 		r.warn(in.path, errNoEntry)
 		return nil
 	case !errors.Is(err, controlplane.ErrNotFound):
-		return err
+		return r.remoteTrouble(in.path, err)
 	case here.sha256 != in.base.SHA256 && !r.Force:
 		r.conflict(in.path)
 		return nil
@@ -214,13 +214,4 @@ func (r *run) localTrouble(ctx context.Context, path string, err error) error {
 		r.fail(path, err)
 	}
 	return nil
-}
-
-// remoteTrouble reports a fault of one object, and passes any other error on.
-func (r *run) remoteTrouble(path string, err error) error {
-	if errors.Is(err, errMismatch) || errors.Is(err, controlplane.ErrTooLarge) {
-		r.fail(path, err)
-		return nil
-	}
-	return err
 }

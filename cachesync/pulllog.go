@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 
 	"github.com/bucketplane/bucketplane/internal/pace"
@@ -59,13 +60,12 @@ func (r *run) replayLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lines := json.NewDecoder(io.LimitReader(f, maxStateSize))
-	for r.state.Index != noIndex { // otherwise the state was removed, and the log means nothing
-		var line logLine
-		if lines.Decode(&line) != nil { // the end, or a line that the kill cut short
+	for line := range parseLog(f) {
+		if r.state.Index == noIndex { // the state was removed, so the log means nothing
 			break
 		}
-		if here, err := r.tree.examine(ctx, line.Path, synced{}); err == nil && isInside(line.Path) && here.sha256 == line.File.SHA256 {
+		if here, err := r.tree.examine(ctx, line.Path, synced{}); err == nil && here.sha256 == line.File.SHA256 {
+			r.tree.touch(line.Path) // the killed pull flushed no folder
 			r.state.settle(line.File.shard(line.Path), "")
 			r.state.pulled(line.Path, line.File)
 		}
@@ -75,4 +75,17 @@ func (r *run) replayLog(ctx context.Context) error {
 	}
 	r.state.changed = true
 	return r.save()
+}
+
+// parseLog stops at the first line that is not sound, such as one that a kill cut short.
+func parseLog(log io.Reader) iter.Seq[logLine] {
+	return func(yield func(logLine) bool) {
+		for lines := json.NewDecoder(io.LimitReader(log, maxStateSize)); ; {
+			var line logLine
+			sound := lines.Decode(&line) == nil && isInside(line.Path) && (line.File.SHA256 == "" || isSHA256(line.File.SHA256))
+			if !sound || !yield(line) {
+				return
+			}
+		}
+	}
 }

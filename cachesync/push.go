@@ -21,10 +21,11 @@ type change struct {
 	pending
 	indexOnly bool // the local side is not to be sent; only the entry may need mending
 
-	seen  index.Entry // the entry from before the object was written or looked at
-	there object      // what the entry must describe
-	wrote bool
-	share share
+	seen   index.Entry // the entry from before the object was written or looked at
+	there  object      // what the entry must describe
+	unread bool        // there is not known, so the entry is left alone
+	wrote  bool
+	share  share
 }
 
 func (r *run) newChange(path string) *change {
@@ -75,6 +76,8 @@ func (r *run) push(ctx context.Context) error {
 	if err := r.send(ctx, v, changes); err != nil || r.DryRun {
 		return err
 	}
+	unfinished := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return !c.unread || !c.journalled })
+	changes = slices.DeleteFunc(changes, func(c *change) bool { return c.unread })
 	if err := r.commit(ctx, v, changes); err != nil {
 		return err
 	}
@@ -82,6 +85,9 @@ func (r *run) push(ctx context.Context) error {
 		r.state.record(c.path, c.base)
 	}
 	r.state.sawIndex(v.head)
+	if len(unfinished) > 0 {
+		return r.journal(unfinished)
+	}
 	return r.endJournal()
 }
 

@@ -40,18 +40,14 @@ func (r *run) send(ctx context.Context, v *view, changes []*change) error {
 // pushFile brings one object in line with its file, unless it has changed too. The
 // object decides that, not its entry: the conditional write is the one step at
 // which two pushes of a path meet.
-func (r *run) pushFile(ctx context.Context, c *change) (err error) {
+func (r *run) pushFile(ctx context.Context, c *change) error {
 	// If the index has no news, the write's condition is check enough.
 	c.there = object{content: content{sha256: c.base.SHA256}, version: c.base.Version}
 	sure := !c.journalled && !c.indexOnly && c.base.agreesWith(c.seen) && (c.base.SHA256 == "" || c.base.Version != "")
 
 	for range rounds {
 		if !sure {
-			if c.there, err = r.look(ctx, c.path, c.seen); errors.Is(err, controlplane.ErrTooLarge) {
-				c.there.unusable = true
-				r.fail(c.path, err)
-				return nil
-			} else if err != nil {
+			if err := r.lookAt(ctx, c); err != nil || c.unread {
 				return err
 			}
 		}
@@ -77,8 +73,14 @@ func (r *run) pushFile(ctx context.Context, c *change) (err error) {
 		}
 	}
 	r.conflict(c.path)
+	return r.lookAt(ctx, c)
+}
+
+// lookAt finds out c.there. An object that cannot be read fails its own path only.
+func (r *run) lookAt(ctx context.Context, c *change) (err error) {
 	c.there, err = r.look(ctx, c.path, c.seen)
-	return err
+	c.unread = err != nil
+	return r.remoteTrouble(c.path, err)
 }
 
 // agree takes the object as the last-synced state of the path.
@@ -98,7 +100,7 @@ func (r *run) carryOver(ctx context.Context, c *change) (err error) {
 	}
 	if isRefusal(err) && ctx.Err() == nil { // one key or file must not hold up the rest
 		refusal := err
-		if c.there, err = r.look(ctx, c.path, c.seen); err == nil {
+		if err = r.lookAt(ctx, c); !c.unread {
 			r.fail(c.path, refusal)
 		}
 		return err

@@ -3,6 +3,7 @@ package cachesync_test
 import (
 	"context"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -141,6 +142,33 @@ func TestOneKeyThatTheBucketRefusesSparesTheRest(t *testing.T) {
 		require.ErrorIs(t, err, controlplane.ErrAccessDenied)
 		require.Equal(t, []string{"forbidden"}, pathsOf(result.Failures))
 		requirePublished(t, site, files{"fine": "2"})
+	})
+}
+
+func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
+	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		proxy := site.Proxy(t)
+		a, b := pair(t, proxy.Site, files{"barred/edited": "0", "barred/deleted": "0", "barred/stopped": "0"})
+		a.write(files{"barred/stopped": "1"}).pushUntil(site, "_index/")
+		proxy.Script(func(x *rig.Exchange) {
+			if strings.Contains(x.Key, "infra/barred/") {
+				x.Deny()
+			}
+		})
+
+		a.write(files{"barred/edited": "1", "barred/new": "1", "barred/stopped": "0", "fine": "1"}).remove("barred/deleted")
+		result, err := a.Push(t.Context(), plainly)
+		require.ErrorIs(t, err, controlplane.ErrAccessDenied)
+		require.Equal(t, []string{"barred/deleted", "barred/edited", "barred/new", "barred/stopped"}, pathsOf(result.Failures))
+		require.Equal(t, []string{"fine"}, b.pull().Copied)
+
+		result, err = newCache(t, proxy.Site).Pull(t.Context(), plainly)
+		require.ErrorIs(t, err, controlplane.ErrAccessDenied)
+		require.Equal(t, []string{"barred/deleted", "barred/edited", "barred/stopped"}, pathsOf(result.Failures), "no entry was dropped")
+		require.Equal(t, []string{"fine"}, result.Copied)
+
+		a.over(site.Open(t)).push()
+		requirePublished(t, site, a.files())
 	})
 }
 

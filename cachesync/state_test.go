@@ -63,6 +63,9 @@ func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
 		require.ErrorContains(t, err, why)
 		require.Equal(t, state, c.everything()[statePath])
 	}
+	require.NoError(t, os.Truncate(c.path(statePath), 1<<30+1)) // sparse, and never read
+	_, err := c.Push(t.Context(), forced)
+	require.ErrorIs(t, err, controlplane.ErrTooLarge)
 	require.Zero(t, c.remove(statePath).pull(), "as the message advises")
 	require.Equal(t, files{"f": "1"}, c.files())
 }

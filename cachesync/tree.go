@@ -138,10 +138,7 @@ func (t *tree) replace(ctx context.Context, name string, was local, temp string,
 	if err := t.logAhead(logLine{name, with}); err != nil {
 		return err
 	}
-	t.touched["."] = true
-	for folder := range parents(name) {
-		t.touched[folder] = true
-	}
+	t.touch(name)
 	if temp == "" {
 		return t.remove(name)
 	}
@@ -185,6 +182,14 @@ func (t *tree) removeEmpty(folder string) error {
 		return err
 	}
 	return t.root.Remove(folder)
+}
+
+// touch notes that the folders above a path need flushing.
+func (t *tree) touch(name string) {
+	t.touched["."] = true
+	for folder := range parents(name) {
+		t.touched[folder] = true
+	}
 }
 
 // flush makes the replacements so far durable.
