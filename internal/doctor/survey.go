@@ -106,12 +106,16 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 		f.Detail += fmt.Sprintf(", up to fence %d", there)
 	}
 	here := highestFence(keys)
-	repeated, err := s.takenTwice(ctx, moved, here)
-	if err != nil {
-		return trouble(Warning, cost, err)
+	ahead := here > there
+	if here == there {
+		repeated, err := s.takenTwice(ctx, moved, here)
+		if err != nil {
+			return trouble(Warning, cost, err)
+		}
+		ahead = !repeated
 	}
 	switch {
-	case here > there || (here == there && !repeated):
+	case ahead:
 		f.Next = " Then remove the moved writer/ records with rm --force --namespace."
 	case here == 0:
 		f.Next = " Then take the lease once with lease run, which goes on above that fence."
