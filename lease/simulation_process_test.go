@@ -32,10 +32,11 @@ type process struct {
 	fate                sync.Mutex
 	diesAt              time.Time
 	pausedAt, resumesAt time.Time
+	struck              map[string]time.Time // the last crash and pause that were counted
 }
 
 func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
-	p := &process{simulation: s, id: random.Uint64()}
+	p := &process{simulation: s, id: random.Uint64(), struck: map[string]time.Time{}}
 	p.name = fmt.Sprintf("%d.%03x", host, p.id%4096)
 	provider := rig.Intercept(s.datastore, controlplane.Options{Attempts: 3}, p.network).Provider()
 	if random.IntN(3) == 0 {
@@ -67,10 +68,8 @@ func (p *process) misfortune(random *rand.Rand, between func(low, high time.Dura
 	switch random.IntN(10) {
 	case 0:
 		p.diesAt = soon
-		p.note(p.name, "crash", "at "+soon.Sub(p.start).String())
 	case 1, 2:
 		p.pausedAt, p.resumesAt = soon, soon.Add(between(0, 10*time.Second))
-		p.note(p.name, "pause", soon.Sub(p.start).String()+" to "+p.resumesAt.Sub(p.start).String())
 	case 3, 4:
 		p.mu.Lock()
 		p.floor += 1 + random.Int64N(3)
@@ -82,7 +81,19 @@ func (p *process) misfortune(random *rand.Rand, between func(low, high time.Dura
 func (p *process) dead() bool {
 	p.fate.Lock()
 	defer p.fate.Unlock()
-	return !p.diesAt.IsZero() && !time.Now().Before(p.diesAt)
+	dead := !p.diesAt.IsZero() && !time.Now().Before(p.diesAt)
+	if dead {
+		p.strike("crash", p.diesAt)
+	}
+	return dead
+}
+
+// strike counts a misfortune when it first has an effect. The caller holds p.fate.
+func (p *process) strike(what string, since time.Time) {
+	if !p.struck[what].Equal(since) {
+		p.struck[what] = since
+		p.note(p.name, what, "since "+since.Sub(p.start).String())
+	}
 }
 
 // travel takes one leg of a request, and any pause that falls in it. Only the process
@@ -90,11 +101,13 @@ func (p *process) dead() bool {
 func (p *process) travel(ctx context.Context, takes time.Duration) error {
 	err := pace.Sleep(ctx, takes)
 	p.fate.Lock()
-	from, until := p.pausedAt, p.resumesAt
-	p.fate.Unlock()
-	if !time.Now().Before(from) {
-		time.Sleep(time.Until(until))
+	var pause time.Duration
+	if now := time.Now(); !now.Before(p.pausedAt) && now.Before(p.resumesAt) {
+		pause = p.resumesAt.Sub(now)
+		p.strike("pause", p.pausedAt)
 	}
+	p.fate.Unlock()
+	time.Sleep(pause)
 	if p.dead() {
 		return &driver.Error{Outcome: driver.Refused, Message: "the process has crashed"}
 	}

@@ -224,6 +224,9 @@ func (s *simulation) push() {
 		assert.NoError(s, err)
 		for _, key := range report.Moved {
 			s.note("pusher", "record moved", key)
+			if !strings.HasPrefix(key, "ordinary-") {
+				s.violate("pusher", key+" was moved")
+			}
 		}
 	}
 }

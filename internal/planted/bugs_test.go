@@ -35,6 +35,7 @@ func syncRule(run string) check  { return check{"regression test", ".", "./cache
 const (
 	repeated   = "was granted after fence"
 	overlapped = "was granted while fence"
+	illegal    = "the history is not linearizable"
 	failed     = "Error Trace:"
 )
 
@@ -44,9 +45,9 @@ var bugs = []bug{
 	{"S3 creates without a condition", "s3store/bucket.go",
 		`in.IfNoneMatch = aws.String("*")`, "", conformance, failed},
 	{"a lost create is settled by equal bytes", "controlplane/write.go",
-		"id := rand.Text()", `sent, _ := io.ReadAll(io.NewSectionReader(w.body, 0, w.body.Size())); id := fmt.Sprintf("%x", sent) + rand.Text()[:0]`, histories, "lineariz"},
+		"id := rand.Text()", `sent, _ := io.ReadAll(io.NewSectionReader(w.body, 0, w.body.Size())); id := fmt.Sprintf("%x", sent) + rand.Text()[:0]`, histories, illegal},
 	{"403 is read as absent", "internal/cloud/answers.go",
-		"failure.Sentinel = driver.ErrAccessDenied", "failure.Sentinel = driver.ErrNotFound", histories, "lineariz"},
+		"failure.Sentinel = driver.ErrAccessDenied", "failure.Sentinel = driver.ErrNotFound", histories, illegal},
 
 	{"there is no second listing", "lease/claim.go",
 		"second, err = c.check(ctx, checking, fence, first)", "second = first", simulation, "was granted"},

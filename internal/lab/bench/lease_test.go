@@ -57,7 +57,7 @@ func timeAcquire(t *testing.T, w *wire, l *lease.Lease, fence int64) (hold *leas
 }
 
 // leaseSamples are one implementation's.
-type leaseSamples struct{ acquire, takeOver, renew, release []sample }
+type leaseSamples struct{ acquire, takeOver, renew, release, prune []sample }
 
 func benchLease(t *testing.T) {
 	const rounds = 9
@@ -109,6 +109,8 @@ func benchLease(t *testing.T) {
 	}
 	row("Acquire after a release", our.acquire, their.acquire, 3)
 	row("Take over a long-dead lease", our.takeOver, their.takeOver, 4)
+	pruning := typical(our.prune)
+	table.add("Prune, in the background after either", pruning.timed(), count(pruning.roundTrips), "none", "0", "", "", "")
 	row("Renew", our.renew, their.renew, 1)
 	row("Release", our.release, their.release, 1)
 	table.print()
@@ -118,9 +120,11 @@ func benchLease(t *testing.T) {
 // background, so for both implementations it is timed at the proxy.
 func (s *leaseSamples) cycle(t *testing.T, w *wire, l *lease.Lease, fence int64) {
 	hold, acquired := timeAcquire(t, w, l, fence)
-	for _, pruning := range w.nextBurst(t) {
-		require.Equal(t, rig.Delete, pruning.Op)
+	pruning := w.nextBurst(t)
+	for _, r := range pruning {
+		require.Equal(t, rig.Delete, r.Op)
 	}
+	s.prune = append(s.prune, span(pruning))
 	renewal := w.nextBurst(t)
 	require.NoError(t, hold.Context().Err())
 	s.acquire, s.renew = append(s.acquire, acquired), append(s.renew, span(renewal))

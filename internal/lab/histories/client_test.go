@@ -3,6 +3,7 @@ package histories
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -27,6 +28,7 @@ type handle struct {
 	// Of the call in progress:
 	planned, injected []fault
 	mutations         []mutation
+	attempts          []context.Context
 }
 
 // mutation is one write or delete, as the driver made it.
@@ -47,6 +49,7 @@ func (h *handle) attempt(ctx context.Context, c rig.Call, do func(context.Contex
 	if len(h.planned) > 0 {
 		f, h.planned = h.planned[0], h.planned[1:]
 	}
+	h.attempts = append(h.attempts, ctx)
 	struck, err := h.inject(ctx, f, do)
 	if !struck {
 		f = none
@@ -60,12 +63,16 @@ func (h *handle) attempt(ctx context.Context, c rig.Call, do func(context.Contex
 	return err
 }
 
+// timedOut judges an attempt that is over: one that timed out has a cause of its own.
+func timedOut(attempt context.Context) bool {
+	return !errors.Is(context.Cause(attempt), context.Canceled)
+}
+
 // lost goes by the injected fault where there was one, so that a driver which
-// misjudges an answer is not believed. The attempt must be over: one that timed
-// out has a cause of its own.
+// misjudges an answer is not believed.
 func (m mutation) lost() bool {
 	switch {
-	case m.err != nil && !errors.Is(context.Cause(m.ctx), context.Canceled):
+	case m.err != nil && timedOut(m.ctx):
 		return true
 	case m.fault != none:
 		return m.fault.losesReply()
@@ -75,9 +82,9 @@ func (m mutation) lost() bool {
 }
 
 func (h *handle) perform(q request) (result, error) {
-	h.planned, h.injected, h.mutations = q.Faults, nil, nil
+	h.planned, h.injected, h.mutations, h.attempts = q.Faults, nil, nil, nil
 	found, err := h.call(context.Background(), q)
-	r := result{Outcome: outcomeOf(err), Injected: h.injected}
+	r := result{Outcome: outcomeOf(err), Injected: h.injected, TimedOut: slices.ContainsFunc(h.attempts, timedOut)}
 	if err == nil {
 		r.Record = found
 	} else if r.Outcome == failed || r.Outcome == unknown {

@@ -66,13 +66,13 @@ func (m model) next(r register, s step) (bool, register) {
 		after := applied(o, "")
 		return m.holds(r, o) && after != r, after
 	case o.Outcome == failed:
-		return true, r
+		return o.Lost == 0 && (len(o.Injected) > 0 || o.TimedOut), r
 	case o.Outcome == unknown:
 		return o.Lost > 0, r
 	case o.Outcome == absent:
 		return o.Verb == get && r.writer == nil, r
 	case o.Outcome == conflict && o.Verb == swap:
-		return !m.holds(r, o), r
+		return o.Lost == 0 && !m.holds(r, o), r
 	case o.Outcome == conflict:
 		return !m.holds(r, o) && r.writer != nil && r.writer != o, r
 	case o.Verb == get:

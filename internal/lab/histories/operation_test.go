@@ -53,6 +53,7 @@ type result struct {
 	// Answered says that a write or delete was answered with success.
 	Answered bool
 	Injected []fault
+	TimedOut bool // an attempt did, which a loaded machine can cause
 }
 
 // operation is one call in a history. The times only order events.

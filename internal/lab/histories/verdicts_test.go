@@ -21,6 +21,7 @@ func reads(data string, v controlplane.Version) operation {
 }
 
 func (o operation) losing(replies int) operation { o.Lost = replies; return o }
+func (o operation) denied() operation            { o.Injected = []fault{deny}; return o }
 func (o operation) settled() operation           { o.Lost, o.Answered = 1, false; return o }
 
 func (o operation) expecting(data string, v controlplane.Version) operation {
@@ -58,7 +59,7 @@ func TestTheModelAllowsWhatTheDocsAllow(t *testing.T) {
 		"a swap at the version read":               inTurn(putA, readA, call(swap, "b", ok).expecting("a", "1"), readB),
 		"a refused swap of a deleted record":       inTurn(putA, readA, deletion, call(swap, "b", conflict).expecting("a", "1")),
 		"a conditional delete of a missing one":    inTurn(putA, readA, deletion, call(removeIf, "", ok).expecting("a", "1")),
-		"a failed read, whatever the key may hold": inTurn(putA, call(get, "", failed)),
+		"a failed read, whatever the key may hold": inTurn(putA, call(get, "", failed).denied()),
 	} {
 		t.Run(name, func(t *testing.T) { assert.NoError(t, model{}.check(history, checkLimit)) })
 	}
@@ -77,10 +78,13 @@ func TestTheModelRejectsBadHistories(t *testing.T) {
 		"a second effect without a lost reply":          inTurn(putA, deletion, readA),
 		"a second effect of a settled write":            inTurn(call(create, "a", ok).settled(), deletion, readA),
 		"more effects than requests":                    inTurn(putA.losing(1), deletion, readA, deletion, reads("a", "3")),
-		"a failure that applies":                        inTurn(call(put, "a", failed).losing(1), readA),
+		"a failure that applies":                        inTurn(call(put, "a", failed).denied(), readA),
+		"a failure with no cause":                       inTurn(call(get, "", failed)),
+		"a plain failure after a lost reply":            inTurn(call(put, "a", failed).denied().losing(1)),
+		"a swap refused after a lost reply":             inTurn(putA, readA, putB, call(swap, "c", conflict).expecting("a", "1").losing(1)),
 		"an unknown outcome without a lost reply":       inTurn(call(put, "a", unknown)),
 		"a late create that overwrites":                 inTurn(putB, call(create, "a", unknown).losing(1), readA),
-		"a refused swap that applies":                   inTurn(putA, readA, call(swap, "b", conflict).expecting("a", "1").losing(1), readB),
+		"a refused swap that applies":                   inTurn(putA, readA, call(swap, "b", conflict).expecting("a", "1"), readB),
 		"a swap at a stale version":                     inTurn(putA, readA, putB, call(swap, "c", ok).expecting("a", "1")),
 		"a swap refused at the right version":           inTurn(putA, readA, call(swap, "b", conflict).expecting("a", "1")),
 		"a swap that creates":                           inTurn(putA, readA, deletion, call(swap, "b", ok).expecting("a", "1")),

@@ -113,8 +113,8 @@ func (w *world) suffer(f fault, cleanChanges int) {
 			w.t.Fatalf("%s: no effect in %d tries; the last holder said: %s", f.name, tries, &w.guest.stderr)
 		}
 		effective = f.strike(w)
-		w.faults[f.name]++
 	}
+	w.faults[f.name]++
 	goal := w.changes() + cleanChanges
 	w.await("the lease to change hands", func() bool { return w.changes() >= goal })
 }
