@@ -56,7 +56,7 @@ func swap(ctx context.Context, objects *controlplane.Objects, folder string) err
 	}
 	listed, err := objects.List(ctx, folder)
 	if err == nil && (stat.Version != second || len(listed) != 1 || listed[0].Version != second) {
-		return errors.New("Stat and List should give the version that the write returned")
+		return errors.New("both Stat and List should give the version that the write returned")
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func metadata(ctx context.Context, objects *controlplane.Objects, folder string)
 			return err
 		}
 		if !maps.Equal(stat.Metadata, want) {
-			return fmt.Errorf("Stat gave the metadata %q and should have given %q: without it, a lost reply cannot be settled", stat.Metadata, want)
+			return fmt.Errorf("the metadata from Stat is %q and should be %q: without it, a lost reply cannot be settled", stat.Metadata, want)
 		}
 	}
 	return nil

@@ -91,7 +91,8 @@ func TestExpiredCredentialsAreTheCauseOfALoss(t *testing.T) {
 		hold := w.acquire(w.process(nil))
 		status := map[rig.Kind]int{rig.S3: http.StatusBadRequest, rig.GCS: http.StatusUnauthorized}[w.Kind]
 		proxy.Script(func(x *rig.Exchange) { x.Fail(status, "ExpiredToken", "The token is no longer valid.") })
-		cause := w.requireLost(hold)
+		w.requireLost(hold)
+		cause := context.Cause(hold.Context())
 		require.ErrorIs(w, cause, controlplane.ErrAccessDenied)
 		require.ErrorContains(w, cause, "expired")
 	})

@@ -28,7 +28,8 @@ func TestAHoldEndsWhenItsRecordsSaySo(t *testing.T) {
 			everywhere(t, func(w world) {
 				hold := w.acquire(w.process(nil))
 				disturb(w)
-				require.ErrorContains(w, w.requireLost(hold), why)
+				w.requireLost(hold)
+				require.ErrorContains(w, context.Cause(hold.Context()), why)
 				require.ErrorIs(w, hold.Check(w.Context()), lease.ErrLost)
 
 				require.NoError(w, hold.Release(w.Context()))
@@ -45,7 +46,8 @@ func TestARenewalCountsOnlyIfItsChecksSucceed(t *testing.T) {
 				var blind atomic.Bool
 				hold := w.acquire(w.process(denying(func(c rig.Call) bool { return blind.Load() && c.Op == check })))
 				blind.Store(true)
-				require.ErrorIs(w, w.requireLost(hold), controlplane.ErrAccessDenied)
+				w.requireLost(hold)
+				require.ErrorIs(w, context.Cause(hold.Context()), controlplane.ErrAccessDenied)
 				require.Contains(w, w.records(), "heartbeat-1")
 			})
 		})
@@ -96,7 +98,8 @@ func TestAHoldEndsWhenTheMachineWasSuspended(t *testing.T) {
 		l.ShiftWallClock(func() time.Duration { return time.Duration(slept.Load()) })
 		hold := w.acquire(l)
 		slept.Store(int64(time.Hour))
-		require.ErrorContains(w, w.requireLost(hold), "not renewed for 1h")
+		w.requireLost(hold)
+		require.ErrorContains(w, context.Cause(hold.Context()), "not renewed for 1h")
 	})
 }
 

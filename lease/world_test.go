@@ -106,7 +106,7 @@ func (w world) cycle(l *lease.Lease) int64 {
 	return hold.Fence()
 }
 
-func (w world) requireRefused(l *lease.Lease) *lease.HeldError {
+func (w world) requireRefused(l *lease.Lease) lease.HeldError {
 	w.Helper()
 	hold, err := l.TryAcquire(w.Context())
 	if err == nil {
@@ -115,19 +115,17 @@ func (w world) requireRefused(l *lease.Lease) *lease.HeldError {
 	var held *lease.HeldError
 	require.ErrorAs(w, err, &held)
 	require.ErrorIs(w, err, lease.ErrHeld)
-	return held
+	return *held
 }
 
-// requireLost waits for a hold to be lost, and returns the cause.
-func (w world) requireLost(hold *lease.Hold) error {
+// requireLost waits for a hold to be lost.
+func (w world) requireLost(hold *lease.Hold) {
 	w.Helper()
 	select {
 	case <-hold.Context().Done():
 	case <-time.After(time.Minute):
 	}
-	cause := context.Cause(hold.Context())
-	require.ErrorIs(w, cause, lease.ErrLost)
-	return cause
+	require.ErrorIs(w, context.Cause(hold.Context()), lease.ErrLost)
 }
 
 // records returns the lease's keys at the root, shortened: "fence-7".

@@ -22,8 +22,8 @@ func main() {
 		log.Fatal(err)
 	}
 	err = writer.Run(ctx, func(ctx context.Context, hold *lease.Hold) error {
-		fmt.Println("the only writer, under fence", hold.Fence()) // ctx ends if the lease is lost
-		return nil
+		fmt.Println("the only writer, under fence", hold.Fence())
+		return ctx.Err() // ctx ends if the lease is lost
 	})
 	if err != nil {
 		log.Fatal(err)
