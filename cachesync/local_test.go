@@ -141,7 +141,7 @@ func TestAFileThatChangesWhileItIsReadIsNotStored(t *testing.T) {
 				proxy.Fault(1, rig.Write, "_meta.json", func(*rig.Exchange) { c.write(files{"big": changed}) }) // it has been hashed
 
 				result, err := c.Push(t.Context(), plainly)
-				require.ErrorContains(t, err, "changed while")
+				require.ErrorContains(t, err, "changed while", "the changed file was uploaded")
 				require.Equal(t, []string{"big"}, pathsOf(result.Failures))
 				require.NotContains(t, site.Keys(t), "infra/big")
 				requirePublished(t, site, files{"small": "1"})

@@ -118,7 +118,7 @@ func (m *model) nothingIsLost(r *rapid.T) {
 		require.True(r, bucket["infra/"+path] == text || slices.ContainsFunc(m.caches, func(c *cache) bool {
 			data, _ := os.ReadFile(c.path(path))
 			return string(data) == text
-		}), "%q of %s is nowhere", text, path)
+		}), "an edit was lost: %q of %s is nowhere", text, path)
 	}
 }
 
@@ -133,7 +133,7 @@ func (m *model) converge(r *rapid.T) {
 		}
 	}
 	for text, path := range m.alive {
-		require.Equal(r, text, want[path])
+		require.Equal(r, text, want[path], "an edit was lost")
 	}
 	for _, c := range append(m.caches, newCache(m.caches[0].t, m.site)) {
 		result, err := c.Pull(c.t.Context(), plainly)

@@ -152,6 +152,6 @@ func TestBeingThrottledDoesNotProveCreateOnly(t *testing.T) {
 		direct.cycle(direct.process(nil)) // the probe's record exists
 		proxy.Fault(rig.Forever, rig.Write, "probe", func(x *rig.Exchange) { x.Fail(http.StatusTooManyRequests, "SlowDown", "slow down") })
 		_, err := w.over(w.OpenWith(w.T, controlplane.Options{Attempts: 2}).Provider(), lease.Options{}).TryAcquire(w.Context())
-		require.ErrorContains(w, err, "429")
+		require.ErrorContains(w, err, "429", "the lease was granted with no proof")
 	})
 }

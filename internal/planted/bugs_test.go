@@ -36,14 +36,16 @@ const (
 	repeated   = "was granted after fence"
 	overlapped = "was granted while fence"
 	illegal    = "the history is not linearizable"
-	failed     = "Error Trace:"
+	notRefused = "expected: *lease.HeldError"
+	notLost    = `Expected error with "the writer lease was lost"`
+	lostEdit   = "an edit was lost"
 )
 
 var bugs = []bug{
 	{"the move does not skip writer", "controlplane/provider.go",
-		"strings.HasPrefix(key, layout.Writer) || ", "", conformance, "writer/"},
+		"strings.HasPrefix(key, layout.Writer) || ", "", conformance, "did not leave a datastore-wide record"},
 	{"S3 creates without a condition", "s3store/bucket.go",
-		`in.IfNoneMatch = aws.String("*")`, "", conformance, failed},
+		`in.IfNoneMatch = aws.String("*")`, "", conformance, "racers were told that they created"},
 	{"a lost create is settled by equal bytes", "controlplane/write.go",
 		"id := rand.Text()", `sent, _ := io.ReadAll(io.NewSectionReader(w.body, 0, w.body.Size())); id := fmt.Sprintf("%x", sent) + rand.Text()[:0]`, histories, illegal},
 	{"403 is read as absent", "internal/cloud/answers.go",
@@ -73,40 +75,40 @@ var bugs = []bug{
 		"expired: !r.sent.Before(due)", "expired: false", simulation, "not granted again"},
 
 	{"the floor is asked after the listing", "lease/acquire.go",
-		"above := max(first.top, floor)", "floor, _ = c.floor(ctx); above := max(first.top, floor)", leaseRule("TestTheFloorIsAsked/simulated"), failed},
+		"above := max(first.top, floor)", "floor, _ = c.floor(ctx); above := max(first.top, floor)", leaseRule("TestTheFloorIsAsked/simulated"), "jumped over a live holder"},
 	{"the watch ends at the confirming reply", "lease/expiry.go",
-		"!r.sent.Before(due)", "!r.replied.Before(due)", leaseRule("TestTheWatchRuns/confirming/simulated"), failed},
+		"!r.sent.Before(due)", "!r.replied.Before(due)", leaseRule("TestTheWatchRuns/confirming/simulated"), notRefused},
 	{"the watch starts at the first request", "lease/expiry.go",
-		"quietSince: r.replied.Add(", "quietSince: r.sent.Add(", leaseRule("TestASlowReadOfTheFence/simulated"), failed},
+		"quietSince: r.replied.Add(", "quietSince: r.sent.Add(", leaseRule("TestASlowReadOfTheFence/simulated"), notRefused},
 	{"a renewal counts without its checks", "lease/renew.go",
-		"{ return h.verify(ctx) }", "{ _ = h.verify(ctx); return nil }", leaseRule("TestARenewalCountsOnly/./simulated"), failed},
+		"{ return h.verify(ctx) }", "{ _ = h.verify(ctx); return nil }", leaseRule("TestARenewalCountsOnly/./simulated"), notLost},
 	{"a heartbeat is sent twice", "lease/renew.go",
-		"put = store.PutOnce", "_ = store", leaseRule("TestAHeartbeatThatIsStored/fake-gcs"), "Not equal"},
+		"put = store.PutOnce", "_ = store", leaseRule("TestAHeartbeatThatIsStored/fake-gcs"), `actual  : []string{"\"count\":1", "\"count\":2"`},
 	{"a hold's time counts from the reply", "lease/renew.go",
-		"h.extend(sent)", "h.extend(h.lease.now())", leaseRule("TestAHoldsTimeCounts"), failed},
+		"h.extend(sent)", "h.extend(h.lease.now())", leaseRule("TestAHoldsTimeCounts"), "expected: 10.2s"},
 	{"a suspended machine keeps its hold", "lease/timing.go",
-		", now.wall.Sub(then.wall))", ", 0)", leaseRule("TestAHoldEndsWhenTheMachine/simulated"), failed},
+		", now.wall.Sub(then.wall))", ", 0)", leaseRule("TestAHoldEndsWhenTheMachine/simulated"), notLost},
 	{"throttling proves create-only", "controlplane/store.go",
-		"w.probing = key == layout.Probe", "", leaseRule("TestBeingThrottled/fake-gcs"), failed},
+		"w.probing = key == layout.Probe", "", leaseRule("TestBeingThrottled/fake-gcs"), "granted with no proof"},
 	{"a vanished heartbeat counts as none", "lease/observe.go",
-		"if beatListed {", "if false {", leaseRule("TestAListedHeartbeat"), failed},
+		"if beatListed {", "if false {", leaseRule("TestAListedHeartbeat"), notRefused},
 	{"no look for a moved lease before the create", "lease/acquire.go",
-		"if first.mayHaveMoved() {", "if false {", leaseRule("TestAMovedLeaseThatWasReleased/simulated"), failed},
+		"if first.mayHaveMoved() {", "if false {", leaseRule("TestAMovedLeaseThatWasReleased/simulated"), "held by a holder whose records were moved"},
 	{"no look for a moved lease after the create", "lease/claim.go",
-		"if !second.has(first.highest()) || !second.has(ours) {", "if false {", leaseRule("TestAMoveBetween/./simulated"), failed},
+		"if !second.has(first.highest()) || !second.has(ours) {", "if false {", leaseRule("TestAMoveBetween/./simulated"), "above the moved fences"},
 
 	{"a pull overwrites unpushed edits", "cachesync/pullfile.go",
-		"case here.sha256 == in.base.SHA256 || r.Force:", "case true:", properties, "is nowhere"},
+		"case here.sha256 == in.base.SHA256 || r.Force:", "case true:", properties, lostEdit},
 	{"the last push wins silently", "cachesync/pushfile.go",
-		"case c.there.sha256 != c.base.SHA256 && !r.Force:", "case false:", properties, failed},
+		"case c.there.sha256 != c.base.SHA256 && !r.Force:", "case false:", properties, lostEdit},
 	{"a push does not know its own uploads", "cachesync/push.go",
-		"r.state.PushID = rand.Text()", "_ = rand.Text()", syncRule("TestAPullAfterAStoppedPush"), failed},
+		"r.state.PushID = rand.Text()", "_ = rand.Text()", syncRule("TestAPullAfterAStoppedPush"), `"logs/edited":"4"`},
 	{"a killed pull is forgotten", "cachesync/pulllog.go",
-		"r.state.pulled(line.Path, line.File)", "", syncRule("TestWhatAKilledPullDid/fake-gcs"), failed},
+		"r.state.pulled(line.Path, line.File)", "", syncRule("TestWhatAKilledPullDid/fake-gcs"), "changed both here and in the bucket"},
 	{"a refilled shard is unlisted", "cachesync/commit.go",
-		`if now.Version == s.version || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), failed},
+		`if now.Version == s.version || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), "actual  : map[string]string{}"},
 	{"a changed file is uploaded under its old hash", "cachesync/content.go",
-		"if maphash.Bytes(blockSeed, h.block[:n]) != h.blocks[number] {", "if n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), failed},
+		"if maphash.Bytes(blockSeed, h.block[:n]) != h.blocks[number] {", "if n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
 }
 
 // source returns the bug's file with the bug in it.
