@@ -68,9 +68,10 @@ func benchGrowth(t *testing.T) {
 	var files [2]tree
 	var push, pull [2]job
 	scratch, medium := fastScratch(t)
-	for i, size := range []int{0, 0, 1, 0} { // the large one is too slow to repeat
+	for _, size := range []int{0, 1, 0, 0, 1, 0, 0, 1} { // the large one is slow, so it gets three rounds
 		files[size] = tree{files: sizes[size], perFolder: 100}
-		dir := func(name string) string { return filepath.Join(scratch, strconv.Itoa(i), name) }
+		dir := func(name string) string { return filepath.Join(scratch, strconv.Itoa(size), name) }
+		require.NoError(t, os.RemoveAll(dir("")))
 		push[size] = job{Task: pushing, URL: dir("datastore"), Dir: files[size].createIn(t, dir("from"))}
 		pull[size] = job{Task: pulling, URL: dir("datastore"), Dir: dir("to")}
 		firstPush.run(t, size, push[size], sizes[size])
