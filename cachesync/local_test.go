@@ -53,7 +53,8 @@ func TestWhatCannotBeSyncedIsReportedByName(t *testing.T) {
 }
 
 func TestUnreadableFilesAndFoldersAreReportedAndNotTakenAsDeleted(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	// Not in the user's own bucket, which may be out of reach without their privileges.
+	rig.On(t, []rig.Kind{rig.S3, rig.GCS, rig.Directory, rig.Memory}, func(t *testing.T, site *rig.Site) {
 		c := newCache(t, site)
 		c.write(files{"file": "1", "folder/f": "2"}).push()
 		c.write(files{"fine": "3"})
