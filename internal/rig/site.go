@@ -59,7 +59,7 @@ func New(t testing.TB, kind Kind) *Site {
 		return s
 	case Own:
 		place, query, _ := strings.Cut(os.Getenv(ownVar), "?")
-		s.url = strings.TrimRight(place, "/") + "/bucketplane-" + name + "?" + query
+		s.url = strings.TrimSuffix(strings.TrimRight(place, "/")+"/bucketplane-"+name+"?"+query, "?")
 	}
 	s.direct = s.Open(t)
 	if kind == Own {
