@@ -172,6 +172,28 @@ func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
 	})
 }
 
+func TestWhatAPullWasDeniedIsLeftForTheNext(t *testing.T) {
+	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		proxy := site.Proxy(t)
+		before := files{"d/edited": "0", "e/deleted": "0", "e/kept": "0"}
+		a, b := pair(t, proxy.Site, before)
+		a.write(files{"d/edited": "1", "d/new": "1"}).remove("e/deleted").push()
+		proxy.Script(func(x *rig.Exchange) { // as if the credentials expired once the index was read
+			if strings.Contains(x.Key, "infra/d/") || strings.Contains(x.Key, "infra/e/") {
+				x.Deny()
+			}
+		})
+
+		result, err := b.Pull(t.Context(), plainly)
+		require.ErrorIs(t, err, controlplane.ErrAccessDenied)
+		require.Equal(t, []string{"d/edited", "d/new", "e/deleted"}, pathsOf(result.Failures))
+		require.Equal(t, before, b.files())
+
+		b.over(site.Open(t)).pull()
+		require.Equal(t, a.files(), b.files(), "a denied path was forgotten")
+	})
+}
+
 func TestAPushDoesNotIndexAFileBesideAFolderThatAPeerMadeOfIt(t *testing.T) {
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"folder/y": "0", "file": "0"})

@@ -31,7 +31,8 @@ type Result struct {
 	// entry without an object.
 	Warnings []Problem
 	// Failures should have been synced and could not be: an unreadable file, a name
-	// that cannot be a key, a download that does not match its entry.
+	// that cannot be a key, a key that the bucket refuses, a download that does not
+	// match its entry.
 	Failures []Problem
 	// Bytes is the size of the files in Copied.
 	Bytes int64
