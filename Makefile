@@ -1,25 +1,30 @@
-# Needs Go, a C compiler (for the race detector), make and Python 3. What test and
-# lint need beyond that goes into .tools/, which git ignores. CONTRIBUTING.md lists
+# Needs Go, git, a C compiler (for the race detector), make and Python 3. What the
+# targets need beyond that goes into .tools/, which git ignores. CONTRIBUTING.md lists
 # the targets.
 
 MINISTACK_VERSION := 1.5.33
 LINTER_VERSION    := v2.15.0
+APIDIFF_VERSION   := v0.0.0-20261121134650-e1094eeca1b5
+RELEASE_COMMIT    := 74f76bb
 
 MINISTACK := .tools/ministack-$(MINISTACK_VERSION)
 LINTER    := .tools/golangci-lint-$(LINTER_VERSION)
+APIDIFF   := .tools/apidiff-$(APIDIFF_VERSION)
+RELEASED  := .tools/release-1
 LAB       := internal/lab
 TAGS      := bench,planted,servers
 FUZZTIME  ?= 60s
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
-# With this set, a missing emulator fails the tests instead of skipping them.
+# With these set, a missing program fails the tests instead of skipping them.
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
+export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 
-.PHONY: test lint cross tidy dist model torture simulation histories story planted fuzz servers bench
+.PHONY: test lint compatibility cross tidy dist model torture simulation histories story planted fuzz servers bench
 .NOTPARALLEL:
 
-test: $(MINISTACK)/installed
+test: $(MINISTACK)/installed $(RELEASED)/bucketplane
 	go test -race -count=1 -timeout 30m ./...
 	go -C $(LAB) test -race -count=1 -timeout 30m ./...
 
@@ -29,6 +34,9 @@ lint: $(LINTER)/golangci-lint
 	go -C $(LAB) vet -tags $(TAGS) ./...
 	$(LINTER)/golangci-lint run --build-tags $(TAGS)
 	cd $(LAB) && ../../$(LINTER)/golangci-lint run --build-tags $(TAGS)
+
+compatibility: $(APIDIFF)/apidiff
+	sh scripts/apidiff.sh $(APIDIFF)/apidiff
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath ./cmd/bucketplane ./conformance
@@ -71,3 +79,14 @@ $(MINISTACK)/installed:
 
 $(LINTER)/golangci-lint:
 	GOBIN="$(CURDIR)/$(LINTER)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+$(APIDIFF)/apidiff:
+	GOBIN="$(CURDIR)/$(APIDIFF)" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+# The first release's command, from this repository's history, to run beside today's.
+$(RELEASED)/bucketplane:
+	mkdir -p $(RELEASED)/source
+	git archive --output $(RELEASED)/source.tar $(RELEASE_COMMIT)
+	tar -x -f $(RELEASED)/source.tar -C $(RELEASED)/source
+	go -C $(RELEASED)/source build -buildvcs=false -o ../bucketplane ./cmd/bucketplane
+	rm -r $(RELEASED)/source $(RELEASED)/source.tar

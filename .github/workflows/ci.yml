@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the tests build the first release from the history
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"
@@ -21,5 +23,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make tidy lint cross
+      - run: make tidy lint compatibility cross
       - run: make test
