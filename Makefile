@@ -11,7 +11,7 @@ MINISTACK := .tools/ministack-$(MINISTACK_VERSION)
 LINTER    := .tools/golangci-lint-$(LINTER_VERSION)
 APIDIFF   := .tools/apidiff-$(APIDIFF_VERSION)
 RELEASED  := .tools/release-1
-LAB       := internal/lab
+LAB       := internal/testonly/lab
 TAGS      := bench,planted,servers
 FUZZTIME  ?= 60s
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
@@ -33,7 +33,7 @@ lint: $(LINTER)/golangci-lint
 	go vet -tags $(TAGS) ./...
 	go -C $(LAB) vet -tags $(TAGS) ./...
 	$(LINTER)/golangci-lint run --build-tags $(TAGS)
-	cd $(LAB) && ../../$(LINTER)/golangci-lint run --build-tags $(TAGS)
+	cd $(LAB) && $(CURDIR)/$(LINTER)/golangci-lint run --build-tags $(TAGS)
 
 compatibility: $(APIDIFF)/apidiff
 	sh scripts/apidiff.sh $(APIDIFF)/apidiff
@@ -50,7 +50,7 @@ dist:
 	sh scripts/dist.sh "$(VERSION)" $(PLATFORMS)
 
 model:
-	sh internal/model/check.sh
+	sh internal/testonly/model/check.sh
 
 torture: simulation histories story planted fuzz
 
@@ -61,7 +61,7 @@ histories story: $(MINISTACK)/installed
 	BUCKETPLANE_TORTURE=1 go -C $(LAB) test -count=1 -timeout 60m -v ./$@
 
 planted: $(MINISTACK)/installed
-	go test -count=1 -timeout 60m -v -tags planted -run Caught ./internal/planted
+	go test -count=1 -timeout 60m -v -tags planted -run Caught ./internal/testonly/planted
 
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)

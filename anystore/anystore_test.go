@@ -10,7 +10,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -16,7 +16,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

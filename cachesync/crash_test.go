@@ -14,7 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 // crash stops a process at its nth request, before or after that takes effect.

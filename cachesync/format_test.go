@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 type sample struct {

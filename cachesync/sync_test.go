@@ -14,7 +14,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 // eachIndex runs a test on every back end, with a sharded and with a legacy index.

@@ -14,7 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/conformance"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 // The red checks: broken providers, each of which the suite must fail.

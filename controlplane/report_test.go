@@ -17,7 +17,7 @@ import (
 	"google.golang.org/api/googleapi"
 
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 func TestAnErrorKeepsTheSDKsAndNamesThePermission(t *testing.T) {

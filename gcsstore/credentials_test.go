@@ -14,7 +14,7 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 // overTLS returns a proxy with an https:// endpoint that this process trusts. It

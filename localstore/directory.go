@@ -15,6 +15,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/durable"
+	"github.com/bucketplane/bucketplane/internal/inprocess"
 )
 
 // directory is the driver behind Open. Reads take no lock, since an object's
@@ -82,7 +83,7 @@ func (d *directory) change(ctx context.Context, key string, c driver.Condition, 
 			if c.Kind == driver.IfVersion && current.Version == "" {
 				return missing
 			}
-			if err := test(c, current.Version); err != nil {
+			if err := inprocess.Require(c, current.Version); err != nil {
 				return err
 			}
 		}
@@ -103,7 +104,7 @@ func (d *directory) Write(ctx context.Context, key string, body *io.SectionReade
 		return driver.Attrs{}, unapplied(err)
 	}
 	defer os.Remove(temp.Name())
-	h := header{Key: key, Version: newVersion(), Size: body.Size(), Metadata: o.Metadata}
+	h := header{Key: key, Version: inprocess.NewVersion(), Size: body.Size(), Metadata: o.Metadata}
 	if err := errors.Join(writeObject(temp, h, body), durable.Close(temp)); err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
@@ -136,17 +137,17 @@ func (d *directory) List(ctx context.Context, o driver.ListOptions) (driver.Page
 	if ready, err := d.exists(); !ready {
 		return driver.Page{}, unapplied(err)
 	}
-	listing := snapshot{options: o}
+	listing := inprocess.Listing{Options: o}
 	err := d.locked(ctx, true, func() error {
 		_, err := walk(ctx, d.path(objectsName, folderOf(o.Prefix)), &listing, false)
 		return err
 	})
-	return listing.page, unapplied(err)
+	return listing.Page, unapplied(err)
 }
 
 // walk adds the objects under folder to a listing. With justOne it stops at the
 // first, which is enough to learn a folder's name.
-func walk(ctx context.Context, folder string, listing *snapshot, justOne bool) (found bool, err error) {
+func walk(ctx context.Context, folder string, listing *inprocess.Listing, justOne bool) (found bool, err error) {
 	entries, err := os.ReadDir(folder)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -160,11 +161,11 @@ func walk(ctx context.Context, folder string, listing *snapshot, justOne bool) (
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case entry.IsDir():
-			found, err = walk(ctx, path, listing, listing.options.ByFolder)
+			found, err = walk(ctx, path, listing, listing.Options.ByFolder)
 		case strings.HasSuffix(path, objectSuffix):
 			var o *objectFile
 			if o, err = openObject(path); err == nil {
-				listing.add(o.Key, o.Size, o.Version)
+				listing.Add(o.Key, o.Size, o.Version)
 				found, err = true, o.Close()
 			}
 		}

@@ -12,7 +12,6 @@ package localstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/inprocess"
 )
 
 // Config says where a datastore is.
@@ -52,14 +52,4 @@ func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
 // OpenMemory returns a new, empty datastore for tests. It starts no goroutine and
 // works inside testing/synctest. Its type is "memory", and it declares
 // DatastoreWideLease.
-func OpenMemory() *controlplane.Datastore {
-	d, err := controlplane.New(&memory{objects: map[string]memoryObject{}}, controlplane.Config{
-		Type:         "memory",
-		BucketURL:    "memory://" + strings.ToLower(rand.Text()[:12]),
-		Capabilities: capability.Set{DatastoreWideLease: true},
-	})
-	if err != nil {
-		panic(err) // the configuration above is valid
-	}
-	return d
-}
+func OpenMemory() *controlplane.Datastore { return new(inprocess.Memory).Open() }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/migrate"
 )
 

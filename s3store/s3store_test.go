@@ -23,7 +23,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/probe"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/s3store"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bucketplane/bucketplane/internal/doctor"
+	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/doctor"
 )
 
 type doctorResult struct {

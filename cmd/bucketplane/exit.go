@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bucketplane/bucketplane/internal/supervise"
+	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
 )
 
 // The exit statuses. Scripts depend on them.

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 var printFence = underLease("", "echo $BUCKETPLANE_FENCE")

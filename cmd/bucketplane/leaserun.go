@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/supervise"
 	"github.com/bucketplane/bucketplane/lease"
 )
 

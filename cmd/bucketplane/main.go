@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/bucketplane/bucketplane/internal/supervise"
+	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
 )
 
 func main() {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 func TestMigrateMovesWhatItListsAndRefusesToChoose(t *testing.T) {

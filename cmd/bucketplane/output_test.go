@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bucketplane/bucketplane/internal/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 const fenceSeven = `{"holder":"ada@host-a","hostname":"host-a","pid":41,"fence":7,"nonce":"n","ttlMs":30000,"acquiredAt":"2026-12-01T12:00:00.000Z"}`

@@ -1,0 +1,92 @@
+//go:build servers && unix
+
+package servers
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/anystore"
+	"github.com/bucketplane/bucketplane/conformance"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// server is a bucket on a running S3 service.
+type server struct {
+	endpoint, bucket string
+	racers           int
+}
+
+func (s server) url(prefix string) string {
+	return "s3://" + s.bucket + "/" + prefix + "?endpoint=" + s.endpoint
+}
+
+func (s server) open(t *testing.T, prefix string) (*controlplane.Datastore, error) {
+	d, err := anystore.Open(t.Context(), s.url(prefix), controlplane.Options{})
+	if err == nil {
+		t.Cleanup(func() { assert.NoError(t, d.Close()) })
+	}
+	return d, err
+}
+
+func (s server) check(t *testing.T) {
+	t.Run("passes the conformance suite", s.conforms)
+	t.Run("is safe by the doctor", s.satisfiesTheDoctor)
+	t.Run("grants rising fences to one holder at a time", s.leases)
+	t.Run("lets a conditional delete succeed after a rival's", s.deletesAfterARival)
+}
+
+func (s server) conforms(t *testing.T) {
+	h := conformance.ForDatastore(func(context.Context) (*controlplane.Datastore, error) { return s.open(t, "conformance") }, t.TempDir())
+	h.Racers = s.racers
+	conformance.Run(t, h)
+}
+
+func (s server) satisfiesTheDoctor(t *testing.T) {
+	var report struct {
+		Safe     bool
+		Findings []struct{ Check, Result, Detail string }
+	}
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, s.url("doctor"), "doctor", "--json")), &report))
+	assert.True(t, report.Safe)
+	assert.NotEmpty(t, report.Findings)
+	for _, f := range report.Findings {
+		assert.Equal(t, "ok", f.Result, "%s: %s", f.Check, f.Detail)
+	}
+}
+
+func (s server) leases(t *testing.T) {
+	// The holder outlasts its TTL, so it must have renewed. Then a rival tries once.
+	const script = `sleep 13; "$0" lease run --wait 0s -- true; echo "fence $BUCKETPLANE_FENCE, rival's status $?"`
+	url := s.url("lease")
+	assert.Equal(t, "fence 1, rival's status 4\n", succeed(t, url, "lease", "run", "--ttl", "10s", "--", "sh", "-c", script, binary))
+	assert.Equal(t, "2\n", succeed(t, url, "lease", "run", "--wait", "0s", "--", "printenv", "BUCKETPLANE_FENCE"))
+
+	var status struct {
+		Fence int64
+		State string
+	}
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, url, "lease", "status", "--json")), &status))
+	assert.EqualValues(t, 2, status.Fence)
+	assert.Equal(t, "released", status.State)
+}
+
+// Services differ in what they answer when the key has gone since the comparison.
+func (s server) deletesAfterARival(t *testing.T) {
+	d, err := s.open(t, "delete")
+	require.NoError(t, err)
+	v, err := d.Root().Create(t.Context(), "k", []byte("data"))
+	require.NoError(t, err)
+	overtaken := rig.Intercept(d, controlplane.Options{}, func(ctx context.Context, c rig.Call, do func(context.Context) error) error {
+		if c.Op == rig.Delete {
+			assert.NoError(t, d.Root().Delete(ctx, "k"))
+		}
+		return do(ctx)
+	})
+	assert.NoError(t, overtaken.Root().DeleteIfVersion(t.Context(), "k", v))
+}
