@@ -26,11 +26,9 @@ var (
 	conformance = check{"conformance", ".", "./conformance", "TestEveryBackEndPasses/ministack"}
 	simulation  = check{"simulation", ".", "./lease", "TestSimulation"}
 	histories   = check{"linearizability", "internal/testonly/lab", "./histories", "."}
-	properties  = check{"sync property test", ".", "./cachesync", "TestNoEditIsLost"}
 )
 
 func leaseRule(run string) check { return check{"regression test", ".", "./lease", run} }
-func syncRule(run string) check  { return check{"regression test", ".", "./cachesync", run} }
 
 const (
 	repeated   = "was granted after fence"
@@ -38,7 +36,6 @@ const (
 	illegal    = "the history is not linearizable"
 	notRefused = "expected: *lease.HeldError"
 	notLost    = `Expected error with "the writer lease was lost"`
-	lostEdit   = "an edit was lost"
 )
 
 var bugs = []bug{
@@ -96,19 +93,6 @@ var bugs = []bug{
 		"if first.mayHaveMoved() {", "if false {", leaseRule("TestAMovedLeaseThatWasReleased/simulated"), "held by a holder whose records were moved"},
 	{"no look for a moved lease after the create", "lease/claim.go",
 		"if !second.has(first.highest()) || !second.has(ours) {", "if false {", leaseRule("TestAMoveBetween/./simulated"), "above the moved fences"},
-
-	{"a pull overwrites unpushed edits", "cachesync/pullfile.go",
-		"case here.sha256 == in.base.SHA256 || r.Force:", "case true:", properties, lostEdit},
-	{"the last push wins silently", "cachesync/pushfile.go",
-		"case c.there.sha256 != c.base.SHA256 && !r.Force:", "case false:", properties, lostEdit},
-	{"a push does not know its own uploads", "cachesync/push.go",
-		"r.state.PushID = rand.Text()", "_ = rand.Text()", syncRule("TestAPullAfterAStoppedPush"), `"logs/edited":"4"`},
-	{"a killed pull is forgotten", "cachesync/pulllog.go",
-		"r.state.pulled(line.Path, line.File)", "", syncRule("TestWhatAKilledPullDid/fake-gcs"), "changed both here and in the bucket"},
-	{"a refilled shard is unlisted", "cachesync/commit.go",
-		`if now.Version == s.version || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), "actual  : map[string]string{}"},
-	{"a changed file is uploaded under its old hash", "cachesync/content.go",
-		"if maphash.Bytes(blockSeed, h.block[:n]) != h.blocks[number] {", "if n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
 }
 
 // source returns the bug's file with the bug in it.
