@@ -3,12 +3,11 @@ package localstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/durable"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
+	"github.com/bucketplane/bucketplane/internal/quirks"
 )
 
 // directory is the driver behind Open. Reads take no lock, since an object's
@@ -24,6 +24,9 @@ type directory struct {
 	home  string
 	seen  atomic.Bool // the store has existed
 	swept sync.Once
+	log   *slog.Logger
+
+	unrelated keyCache
 }
 
 // unapplied classifies a failure that changed nothing.
@@ -31,8 +34,19 @@ func unapplied(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, errSwampsDirectory):
+		return &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrUnsupported, Err: err, Hint: swampsDirectoryHint}
+	case errors.Is(err, errLocked):
+		return &driver.Error{Outcome: driver.NotApplied, Err: err,
+			Hint: "Another process has the directory's lock. If it is stopped, resume it or end it."}
 	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
 		return &driver.Error{Outcome: driver.NotApplied, Err: err}
+	case isBusy(err):
+		busy := &driver.Error{Outcome: driver.NotApplied, Err: err, Hint: "Another program has the file open, or its permissions forbid this."}
+		if errors.Is(err, fs.ErrPermission) {
+			busy.Sentinel = driver.ErrAccessDenied
+		}
+		return busy
 	case errors.Is(err, fs.ErrPermission):
 		return &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrAccessDenied, Err: err, Hint: "Check the directory's permissions."}
 	}
@@ -49,7 +63,7 @@ func (d *directory) open(key string) (*objectFile, error) {
 	}
 	if err == nil && o.Key != key {
 		_ = o.Close()
-		return nil, fmt.Errorf("%s is damaged: it holds another key", o.Name())
+		return nil, &damagedError{path: o.Name(), why: errors.New("it holds another key")}
 	}
 	return o, err
 }
@@ -74,9 +88,12 @@ func (d *directory) Stat(ctx context.Context, key string) (driver.Attrs, error) 
 // missing is the error for a version that is expected of an absent key.
 func (d *directory) change(ctx context.Context, key string, c driver.Condition, missing error, apply func(path string) error) error {
 	path := d.path(objectsName, pathOf(key))
-	err := d.locked(ctx, false, func() error {
+	err := d.locked(ctx, func() error {
 		if c.Kind != driver.Always { // so that a damaged file can be replaced or deleted
 			current, err := d.Stat(ctx, key)
+			if _, damaged := errors.AsType[*damagedError](err); damaged && c.Kind == driver.IfAbsent {
+				return driver.ErrConflict
+			}
 			if err != nil && !errors.Is(err, driver.ErrNotFound) {
 				return err
 			}
@@ -116,7 +133,7 @@ func (d *directory) Write(ctx context.Context, key string, body *io.SectionReade
 		if err := os.Chtimes(temp.Name(), time.Time{}, time.Now()); err != nil {
 			return err
 		}
-		return os.Rename(temp.Name(), path)
+		return whenNotBusy(func() error { return os.Rename(temp.Name(), path) })
 	})
 }
 
@@ -125,7 +142,7 @@ func (d *directory) Delete(ctx context.Context, key string, o driver.DeleteOptio
 		return unapplied(err)
 	}
 	return d.change(ctx, key, o.Condition, driver.ErrNotFound, func(path string) error {
-		err := os.Remove(path)
+		err := whenNotBusy(func() error { return os.Remove(path) })
 		if errors.Is(err, fs.ErrNotExist) {
 			return driver.ErrNotFound
 		}
@@ -133,44 +150,12 @@ func (d *directory) Delete(ctx context.Context, key string, o driver.DeleteOptio
 	})
 }
 
-func (d *directory) List(ctx context.Context, o driver.ListOptions) (driver.Page, error) {
-	if ready, err := d.exists(); !ready {
-		return driver.Page{}, unapplied(err)
+// Mistakes tells doctor of a store that an earlier version started in swamp's directory.
+func (d *directory) Mistakes() []quirks.Mistake {
+	if err := d.refuseSwampsDirectory(); err != nil {
+		return []quirks.Mistake{{What: err.Error(), Fix: swampsDirectoryHint}}
 	}
-	listing := inprocess.Listing{Options: o}
-	err := d.locked(ctx, true, func() error {
-		_, err := walk(ctx, d.path(objectsName, folderOf(o.Prefix)), &listing, false)
-		return err
-	})
-	return listing.Page, unapplied(err)
-}
-
-// walk adds the objects under folder to a listing. With justOne it stops at the
-// first, which is enough to learn a folder's name.
-func walk(ctx context.Context, folder string, listing *inprocess.Listing, justOne bool) (found bool, err error) {
-	entries, err := os.ReadDir(folder)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	for _, entry := range entries {
-		if err != nil || (found && justOne) {
-			break
-		}
-		path := filepath.Join(folder, entry.Name())
-		switch {
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case entry.IsDir():
-			found, err = walk(ctx, path, listing, listing.Options.ByFolder)
-		case strings.HasSuffix(path, objectSuffix):
-			var o *objectFile
-			if o, err = openObject(path); err == nil {
-				listing.Add(o.Key, o.Size, o.Version)
-				found, err = true, o.Close()
-			}
-		}
-	}
-	return found, err
+	return nil
 }
 
 func (d *directory) Close() error { return nil }

@@ -128,11 +128,9 @@ func TestADamagedRecordIsAnErrorAndCanBeReplaced(t *testing.T) {
 	require.NoError(t, root.Put(t.Context(), "k", []byte("whole")))
 	require.NoError(t, os.Truncate(filepath.Join(dir, objectFiles(t, dir)[0]), 10))
 	errs := everyCallError(t.Context(), root)
-	for _, err := range errs[:3] {
-		require.ErrorContains(t, err, "is damaged")
-		require.NotErrorIs(t, err, controlplane.ErrNotFound)
-	}
-	require.Equal(t, []error{nil, nil}, errs[3:])
+	require.ErrorContains(t, errs[0], "is damaged")
+	require.NotErrorIs(t, errs[0], controlplane.ErrNotFound)
+	require.Equal(t, []error{nil, nil, nil, nil}, errs[1:])
 }
 
 func TestAgeInADirectoryIsALowerBoundByTheFilesTime(t *testing.T) {

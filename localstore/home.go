@@ -40,7 +40,7 @@ func (d *directory) exists() (bool, error) {
 		if seenBefore { // starting afresh would hand out old fences again
 			return false, fmt.Errorf("%w: %s has disappeared", driver.ErrBucketNotFound, d.home)
 		}
-		return false, nil
+		return false, d.refuseSwampsDirectory()
 	}
 	if err != nil {
 		return false, err
@@ -56,6 +56,21 @@ func (d *directory) exists() (bool, error) {
 	}
 	d.seen.Store(true)
 	return true, nil
+}
+
+var errSwampsDirectory = errors.New("the directory is a datastore of swamp's")
+
+const swampsDirectoryHint = "The two programs lay a directory out differently, so each would hold a lease of its own. " +
+	"Share a bucket with swamp, or use another directory."
+
+// refuseSwampsDirectory fails if the user's directory has the marks of swamp's own layout.
+func (d *directory) refuseSwampsDirectory() error {
+	for _, name := range []string{"_control", "datastore-format.json"} {
+		if _, err := os.Lstat(filepath.Join(filepath.Dir(d.home), name)); err == nil {
+			return fmt.Errorf("%w: it holds %s", errSwampsDirectory, name)
+		}
+	}
+	return nil
 }
 
 // prepare sets the store up for writing, if no one has yet.
@@ -79,7 +94,8 @@ func (d *directory) prepare() error {
 	if err := errors.Join(err, durable.Close(f)); err != nil {
 		return err
 	}
-	if err := os.Rename(f.Name(), d.path(layoutName)); err != nil { // rivals write the same bytes
+	// Rivals write the same bytes.
+	if err := whenNotBusy(func() error { return os.Rename(f.Name(), d.path(layoutName)) }); err != nil {
 		return err
 	}
 	d.seen.Store(true)
@@ -121,14 +137,16 @@ func makeFolder(path string) error {
 	return durable.Folder(os.Open, filepath.Dir(path))
 }
 
-// locked runs work under the store's lock: shared for a listing, exclusive for a change.
-func (d *directory) locked(ctx context.Context, shared bool, work func() error) error {
+var errLocked = errors.New("the directory is locked")
+
+// locked runs work under the store's lock. Listings take it exclusively too: the lock has
+// no queue, so listings that overlapped could keep a writer out for ever.
+func (d *directory) locked(ctx context.Context, work func() error) error {
 	lock := flock.New(d.path(lockName), flock.SetPermissions(0o666))
-	take := lock.TryLockContext
-	if shared {
-		take = lock.TryRLockContext
-	}
-	if _, err := take(ctx, time.Millisecond); err != nil {
+	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", errLocked, err)
+		}
 		return err
 	}
 	defer lock.Close()

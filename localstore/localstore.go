@@ -4,16 +4,18 @@
 //
 // A directory is safe between the processes of one host: writes are atomic and
 // durable, and listings are snapshots. It relies on file locks, so keep it on a
-// local file system. The lock is held only around a rename or a listing, but a
-// process that is stopped just then holds up the others until it goes on or dies.
+// local file system. The lock is held only around a rename or the last look of a listing,
+// but a process that is stopped just then holds up the others until it goes on or dies.
 // The files in the directory are not meant to be edited; docs/formats.md
 // describes them.
 package localstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 
@@ -32,7 +34,9 @@ type Config struct {
 
 // Open returns the datastore in c.Dir, and touches no file. Its type is
 // "directory", and it declares DatastoreWideLease. If the directory disappears
-// while the handle is in use, calls give [controlplane.ErrBucketNotFound].
+// while the handle is in use, calls give [controlplane.ErrBucketNotFound]. No store is
+// started in a directory that is swamp's own datastore: calls give
+// [controlplane.ErrUnsupported].
 func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
 	if strings.TrimSpace(c.Dir) == "" {
 		return nil, errors.New("open a directory datastore: Config.Dir is required")
@@ -41,7 +45,8 @@ func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open a directory datastore: %w", err)
 	}
-	return controlplane.New(&directory{home: filepath.Join(dir, homeName)}, controlplane.Config{
+	log := cmp.Or(c.Options.Logger, slog.New(slog.DiscardHandler))
+	return controlplane.New(&directory{home: filepath.Join(dir, homeName), log: log}, controlplane.Config{
 		Type:         "directory",
 		BucketURL:    "file:///" + strings.TrimPrefix(filepath.ToSlash(dir), "/"),
 		Capabilities: capability.Set{DatastoreWideLease: true},

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,22 +60,49 @@ func nameFor(s string) string {
 	return string(hint) + "-" + hex.EncodeToString(sum[:16])
 }
 
+// guessKey returns the key of a file whose header is lost, if its path tells: a hint is the
+// whole of a short, plain name, as a lease's are, and the hash confirms the guess. path is
+// relative to the objects' folder, and prefix is that of the listing which found it.
+func guessKey(path, prefix string) (key string, ok bool) {
+	hints := strings.Split(filepath.ToSlash(strings.TrimSuffix(path, objectSuffix)), "/")
+	for i, name := range hints {
+		hints[i] = name[:max(strings.LastIndex(name, "-"), 0)]
+	}
+	inListedFolder := prefix[:strings.LastIndex(prefix, "/")+1] + hints[len(hints)-1]
+	for _, key := range []string{strings.Join(hints, "/"), inListedFolder} {
+		if pathOf(key) == path {
+			return key, true
+		}
+	}
+	return "", false
+}
+
 // objectFile is an open object, positioned at its first byte.
 type objectFile struct {
 	*os.File
 	header
-	modified time.Time
+	info fs.FileInfo
+}
+
+// damagedError is an object's file that cannot be believed.
+type damagedError struct {
+	path string
+	key  string // what its header says, if that can be read
+	why  error
+}
+
+func (e *damagedError) Error() string {
+	return fmt.Sprintf("%s is damaged: %v; replace or delete the key", e.path, e.why)
 }
 
 func openObject(path string) (*objectFile, error) {
-	f, err := os.Open(path)
-	if err != nil {
+	o := &objectFile{}
+	if err := whenNotBusy(func() (err error) { o.File, err = os.Open(path); return err }); err != nil {
 		return nil, err
 	}
-	o := &objectFile{File: f}
 	if err := o.readHeader(); err != nil {
-		_ = f.Close()
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+		_ = o.Close()
+		return nil, &damagedError{path: path, key: o.Key, why: err}
 	}
 	return o, nil
 }
@@ -91,17 +119,17 @@ func (o *objectFile) readHeader() error {
 	if json.Unmarshal(line, &o.header) != nil || o.Version == "" || info.Size() != int64(len(line))+o.Size {
 		return errors.New("its header is unreadable, or does not match its length")
 	}
-	o.modified = info.ModTime()
+	o.info = info
 	_, err = o.Seek(int64(len(line)), io.SeekStart)
 	return err
 }
 
 func (o *objectFile) attrs() driver.Attrs {
 	resolution := 10 * time.Millisecond
-	if o.modified.Nanosecond() == 0 { // a file system that keeps whole, or even, seconds
+	if o.info.ModTime().Nanosecond() == 0 { // a file system that keeps whole, or even, seconds
 		resolution = 2 * time.Second
 	}
-	return driver.Attrs{Size: o.Size, Version: o.Version, Age: max(time.Since(o.modified)-resolution, 0), Metadata: o.Metadata}
+	return driver.Attrs{Size: o.Size, Version: o.Version, Age: max(time.Since(o.info.ModTime())-resolution, 0), Metadata: o.Metadata}
 }
 
 func writeObject(w io.Writer, h header, body io.Reader) error {

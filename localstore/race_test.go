@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -100,7 +99,6 @@ func TestAListingIsASnapshot(t *testing.T) {
 		keys, err := reader.List(t.Context(), "")
 		require.NoError(t, err)
 		require.Greater(t, len(keys), fillers)
-		time.Sleep(time.Millisecond) // a lock that is polled for has no queue
 	}
 	require.NoError(t, <-done)
 }

@@ -1,0 +1,20 @@
+// Package quirks is how this module's drivers tell doctor what they know of their settings
+// and of their service.
+package quirks
+
+// Mistake is a setting that gives this process another datastore than its peers have.
+type Mistake struct {
+	What string
+	Fix  string
+}
+
+// SettingsChecker is a driver that can find mistakes without a request.
+type SettingsChecker interface {
+	Mistakes() []Mistake
+}
+
+// Reporter is a driver that adapts to its service.
+type Reporter interface {
+	// Quirks describes each way in which the service has needed special treatment so far.
+	Quirks() []string
+}
