@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/ages"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/self"
@@ -25,6 +26,9 @@ type lockRecord struct {
 	TTLMillis  int64  `json:"ttlMs"`
 	Nonce      string `json:"nonce"`
 }
+
+// outlivedBy reports whether its holder has been quiet for too long.
+func (l lockRecord) outlivedBy(quiet time.Duration) bool { return quiet.Milliseconds() > l.TTLMillis }
 
 var errLockLost = errors.New("another writer took the sync lock: push again")
 
@@ -58,8 +62,9 @@ func (r *run) withLock(ctx context.Context, work func(context.Context) error) er
 func (r *run) takeLock(ctx context.Context) error {
 	pauses := pace.Backoff{First: 50 * time.Millisecond, Most: time.Second}
 	giveUp := time.Now().Add(5 * time.Minute)
-	var watched controlplane.Version
+	var watched controlplane.ObjectInfo
 	var since time.Time
+	var excess time.Duration // how much the bucket's ages overstate, as last checked
 	for n := 0; ; n++ {
 		if err := r.writeLock(ctx, ""); !errors.Is(err, controlplane.ErrConflict) {
 			return err
@@ -68,13 +73,21 @@ func (r *run) takeLock(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Watching is only for a bucket that tells no age: a live holder may rewrite
-		// the same bytes, which on S3 keeps the version.
-		if info.Version != watched || info.Age > 0 {
-			watched, since = info.Version, time.Now()
+		// A live holder may rewrite the same bytes, which on S3 keeps the version. Its
+		// age then falls, whatever the bucket's clocks say.
+		if info.Version != watched.Version || info.Age < watched.Age {
+			since = time.Now()
 		}
+		watched = info
 		// Our own nonce is that of a push that died, since the directory is locked.
-		stale := lock.Nonce == r.state.PushID || max(info.Age, time.Since(since)).Milliseconds() > lock.TTLMillis
+		stale := lock.Nonce == r.state.PushID || lock.outlivedBy(time.Since(since))
+		if !stale && lock.outlivedBy(info.Age-excess) {
+			root := r.datastore.Root()
+			if excess, err = ages.Excess(ctx, root, root); err != nil {
+				excess = info.Age // so the lock is watched instead
+			}
+			stale = lock.outlivedBy(info.Age - excess)
+		}
 		switch {
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: %q is still held by %.100q: push again later", controlplane.ErrConflict, r.locate(layout.SyncLock), lock.Holder)

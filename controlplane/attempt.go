@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
 var errStalled = errors.New("no progress")
@@ -36,12 +37,17 @@ func (a *attempt) end() {
 	a.cancel(nil)
 }
 
-// explain replaces the cancellation that a stall caused with the stall.
+// explain replaces the cancellation that a stall caused with the stall. A driver that was
+// still waiting to send, for a token or a lock, has said so.
 func (a *attempt) explain(err error) error {
-	if errors.Is(context.Cause(a.ctx), errStalled) {
-		return &driver.Error{Outcome: driver.MayHaveApplied, Message: fmt.Sprintf("timed out: no progress for %s", a.patience)}
+	if !errors.Is(context.Cause(a.ctx), errStalled) {
+		return err
 	}
-	return err
+	stall := &driver.Error{Outcome: driver.MayHaveApplied, Message: fmt.Sprintf("timed out: no progress for %s", a.patience)}
+	if said := failure.Classify(err); said.Outcome == driver.NotApplied {
+		stall.Outcome, stall.Hint = driver.NotApplied, said.Hint
+	}
+	return stall
 }
 
 // download is the body of a read. The clock runs only inside Read, so a slow

@@ -63,5 +63,5 @@ func (c *client) describe(op, key string, err error) error {
 
 func (c *client) noteRetry(ctx context.Context, key string, attempt int, err error) {
 	trace.SpanFromContext(ctx).AddEvent("retry", trace.WithAttributes(attribute.Int("bucketplane.attempt", attempt)))
-	c.log.WarnContext(ctx, "retrying a request", "location", c.url+key, "attempt", attempt, "error", err.Error())
+	c.log.WarnContext(ctx, failure.RetryMessage, "location", c.url+key, "attempt", attempt, "error", err.Error())
 }

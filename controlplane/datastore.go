@@ -15,7 +15,9 @@ import (
 
 // Options tune a [Datastore]. The zero value is a good default.
 type Options struct {
-	// Logger receives a line for each retry. If it is nil, nothing is logged.
+	// Logger receives a warning for each retry and for a setting that looks wrong, and a
+	// note of each way in which the service needs special treatment. If it is nil, nothing
+	// is logged.
 	Logger *slog.Logger
 	// Attempts is how often a request is sent at most; 8 by default. The pauses
 	// between attempts grow from 0.1 s to 2 s, with jitter.
@@ -123,4 +125,5 @@ func init() {
 		c := d.(*Datastore).client
 		return c.bucket, c.prefix
 	}
+	rawdriver.HasAnswered = func(d rawdriver.Datastore) bool { return d.(*Datastore).client.answered.Load() != nil }
 }

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -15,13 +16,7 @@ import (
 func (c *client) list(ctx context.Context, base, prefix string, byFolder bool) (driver.Page, error) {
 	var all driver.Page
 	o := driver.ListOptions{Prefix: base + prefix, ByFolder: byFolder}
-	tokens := map[string]bool{}
-	for {
-		var page driver.Page
-		_, err := c.retry(ctx, request{key: o.Prefix, send: func(a *attempt) (err error) {
-			page, err = c.listPage(a.ctx, o)
-			return err
-		}})
+	for page, err := range c.pages(ctx, o) {
 		if err != nil {
 			return driver.Page{}, err
 		}
@@ -39,13 +34,6 @@ func (c *client) list(ctx context.Context, base, prefix string, byFolder bool) (
 				all.Folders = append(all.Folders, folder[len(base):])
 			}
 		}
-		if page.Next == "" {
-			break
-		}
-		if tokens[page.Next] {
-			return driver.Page{}, errors.New("the service repeated a page token, so the listing would never end")
-		}
-		tokens[page.Next], o.Token = true, page.Next
 	}
 
 	slices.SortFunc(all.Objects, func(a, b driver.Attrs) int { return strings.Compare(a.Key, b.Key) })
@@ -53,6 +41,26 @@ func (c *client) list(ctx context.Context, base, prefix string, byFolder bool) (
 	slices.Sort(all.Folders)
 	all.Folders = slices.Compact(all.Folders)
 	return all, nil
+}
+
+// pages yields the pages of a listing as the driver gives them. A failure is the last.
+func (c *client) pages(ctx context.Context, o driver.ListOptions) iter.Seq2[driver.Page, error] {
+	return func(yield func(driver.Page, error) bool) {
+		for tokens := map[string]bool{}; ; {
+			var page driver.Page
+			_, err := c.retry(ctx, request{key: o.Prefix, send: func(a *attempt) (err error) {
+				page, err = c.listPage(a.ctx, o)
+				return err
+			}})
+			if err == nil && tokens[page.Next] {
+				err = &driver.Error{Outcome: driver.Refused, Message: "the service repeated a page token, so the listing would never end"}
+			}
+			if !yield(page, err) || err != nil || page.Next == "" {
+				return
+			}
+			tokens[page.Next], o.Token = true, page.Next
+		}
+	}
 }
 
 func (c *client) listPage(ctx context.Context, o driver.ListOptions) (driver.Page, error) {

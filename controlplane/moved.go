@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -31,15 +32,20 @@ func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
 	if err != nil {
 		return nil, err
 	}
-	moved := make([]MovedLease, len(folders))
-	denied := make([]error, len(folders))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i, folder := range folders {
-		name := strings.TrimSuffix(folder, "/")
-		if !layout.IsNamespace(name) {
-			continue
+	var names []string
+	for _, folder := range folders {
+		if name := strings.TrimSuffix(folder, "/"); layout.IsNamespace(name) {
+			names = append(names, name)
 		}
+	}
+	if len(names) > searchesAtOnce {
+		names = s.client.withLeaseRecords(ctx, names)
+	}
+	moved := make([]MovedLease, len(names))
+	denied := make([]error, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(searchesAtOnce)
+	for i, name := range names {
 		group.Go(func() error {
 			records, err := newStore(s.client, name).movedRecords(ctx)
 			moved[i] = MovedLease{Namespace: name, Records: records}
@@ -53,6 +59,26 @@ func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
 		return nil, err
 	}
 	return slices.DeleteFunc(moved, func(m MovedLease) bool { return len(m.Records) == 0 }), errors.Join(denied...)
+}
+
+// searchesAtOnce is how many namespaces are searched side by side.
+const searchesAtOnce = 128
+
+// withLeaseRecords narrows many namespaces down to those that hold lease records, through one
+// listing of the whole datastore. That pays only if namespaces are small. Once the pages get
+// through fewer of them than searching each would, or if one fails, it returns them all.
+func (c *client) withLeaseRecords(ctx context.Context, names []string) []string {
+	holdsRecords, pages := map[string]bool{}, 0
+	for page, err := range c.pages(ctx, driver.ListOptions{Prefix: c.prefix}) {
+		for _, object := range page.Objects {
+			name, key, _ := strings.Cut(strings.TrimPrefix(object.Key, c.prefix), "/")
+			holdsRecords[name] = holdsRecords[name] || strings.HasPrefix(key, layout.Control+"/"+layout.Writer)
+		}
+		if pages++; err != nil || (page.Next != "" && len(holdsRecords) < pages*searchesAtOnce) {
+			return names
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !holdsRecords[name] })
 }
 
 func (s *Store) movedRecords(ctx context.Context) (map[string][]byte, error) {

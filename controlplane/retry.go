@@ -34,6 +34,8 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 		outcome := failure.Classify(err).Outcome
 		lost = lost || outcome == driver.MayHaveApplied
 		switch {
+		case ctx.Err() != nil && outcome == driver.NotApplied: // the driver says what it was waiting for
+			return lost, fmt.Errorf("%w, after: %w", pace.Ended(ctx), err)
 		case ctx.Err() != nil:
 			return lost, pace.Ended(ctx)
 		case outcome == driver.Refused || r.once:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -69,7 +70,7 @@ func (s *Store) Read(ctx context.Context, key string) (record Record, err error)
 
 // Put stores a record, replacing any that is there.
 func (s *Store) Put(ctx context.Context, key string, data []byte) error {
-	_, err := s.write(ctx, "put", key, data, write{})
+	_, err := s.write(ctx, "put", key, data, write{once: failure.ForbidsRetries(ctx)})
 	return err
 }
 
@@ -82,6 +83,9 @@ func (s *Store) PutOnce(ctx context.Context, key string, data []byte) error {
 // PutIfAbsent stores a record only if key holds none. True means that this call
 // stored it, and false that the key holds someone else's record. If a lost reply
 // leaves that open, the error matches [ErrOutcomeUnknown].
+//
+// False does not rule out that this call's record was stored and has been replaced
+// already. For a key that others replace or delete, [Store.Create] tells that too.
 func (s *Store) PutIfAbsent(ctx context.Context, key string, data []byte) (created bool, err error) {
 	_, err = s.Create(ctx, key, data)
 	if errors.Is(err, ErrConflict) {
@@ -91,7 +95,9 @@ func (s *Store) PutIfAbsent(ctx context.Context, key string, data []byte) (creat
 }
 
 // Create is [Store.PutIfAbsent] that returns the new version, or [ErrConflict] if
-// the key holds someone else's record.
+// the key holds someone else's record. If a reply was lost first, that record may have
+// replaced this call's own, and the error matches [ErrOutcomeUnknown] as well: test for
+// that first where applying a change twice would be wrong.
 func (s *Store) Create(ctx context.Context, key string, data []byte) (Version, error) {
 	return s.write(ctx, "create", key, data, write{condition: ifAbsent})
 }
@@ -138,7 +144,6 @@ func (s *Store) List(ctx context.Context, prefix string) (keys []string, err err
 
 func (s *Store) write(ctx context.Context, op, key string, data []byte, w write) (v Version, err error) {
 	w.key, w.body = s.base+key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-	w.probing = key == layout.Probe
 	err = s.client.call(ctx, op, w.key, s.checkWrite(key, data), func(ctx context.Context) (err error) {
 		v, err = s.client.write(ctx, w)
 		return err

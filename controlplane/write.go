@@ -29,9 +29,6 @@ type write struct {
 	condition driver.Condition
 	metadata  map[string]string
 	once      bool
-	// probing is set for the write that tests create-only. Only the service's own refusal
-	// may then count as a conflict, and not the finding that the key exists.
-	probing bool
 }
 
 func (c *client) write(ctx context.Context, w write) (Version, error) {
@@ -82,7 +79,10 @@ func (c *client) settle(ctx context.Context, w write, id string, lost bool, caus
 	switch {
 	case err == nil && found.Metadata[writeIDName] == id:
 		return found.Version, nil
-	case err == nil && w.condition == ifAbsent && (!w.probing || errors.Is(cause, ErrConflict)):
+	case err == nil && w.condition == ifAbsent && (!failure.IsProbing(ctx) || errors.Is(cause, ErrConflict)):
+		if lost {
+			return "", fmt.Errorf("%w: it exists already; %w: a reply was lost, so it may have replaced this write", ErrConflict, ErrOutcomeUnknown)
+		}
 		return "", fmt.Errorf("%w: it exists already", ErrConflict)
 	case !lost:
 		return "", cause

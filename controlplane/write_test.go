@@ -197,3 +197,24 @@ func TestAnUnsupportedConditionNeverBecomesAPlainWrite(t *testing.T) {
 		require.Equal(t, []rig.Op{rig.Write}, ops(p.Calls()))
 	})
 }
+
+func TestACreateThatAPeerHasAlreadySwappedIsNoPlainConflict(t *testing.T) {
+	throughProxy(t, func(t *testing.T, p *rig.Proxy) {
+		root, peer := p.Open(t).Root(), p.Open(t).Root()
+		p.Fault(1, rig.Write, "counter", func(x *rig.Exchange) {
+			x.Forward()
+			ours, err := peer.Read(t.Context(), "counter")
+			assert.NoError(t, err)
+			_, err = peer.PutIfVersion(t.Context(), "counter", []byte("2"), ours.Version)
+			assert.NoError(t, err)
+			x.Drop()
+		})
+		_, err := root.Create(t.Context(), "counter", []byte("1"))
+		require.ErrorIs(t, err, controlplane.ErrConflict)
+		require.ErrorIs(t, err, controlplane.ErrOutcomeUnknown)
+
+		_, err = root.Create(t.Context(), "counter", []byte("1"))
+		require.ErrorIs(t, err, controlplane.ErrConflict)
+		require.NotErrorIs(t, err, controlplane.ErrOutcomeUnknown, "no reply was lost")
+	})
+}

@@ -20,7 +20,8 @@ import (
 // seen held. Acquire may then go on for a few seconds, to release a fence that it
 // had just created. An endpoint that ignores create-only gives
 // [controlplane.ErrUnsupported]. Any other failure of the store is returned, and is
-// not waited out.
+// not waited out, unless Acquire has begun to create its fence: it then keeps trying for
+// as long as that hold could last, since an abandoned fence blocks everyone for its TTL.
 func (l *Lease) Acquire(ctx context.Context) (*Hold, error) {
 	c := &contender{Lease: l, patient: true}
 	for {

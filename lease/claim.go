@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
@@ -25,10 +27,13 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	defer context.AfterFunc(h.ctx, cancel)()
 
 	var second ledger
-	err := h.create(checking)
+	err := c.outlastFailures(ctx, h, func() error { return h.create(checking) })
 	if err == nil {
 		h.startRenewing()
-		second, err = c.check(ctx, checking, fence, first)
+		err = c.outlastFailures(ctx, h, func() (err error) {
+			second, err = c.check(ctx, checking, fence, first)
+			return err
+		})
 	}
 	if lost := h.ended(); lost != nil {
 		err = fmt.Errorf("fence %d was not granted: %w", fence, lost)
@@ -45,6 +50,31 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	return h, nil
 }
 
+// outlastFailures repeats a step of the claim while the store is failing, since a fence that
+// is abandoned blocks everyone for its TTL. It stops when ctx or the hold ends. Renewals can
+// keep the hold alive meanwhile, so it also stops once the failures have lasted as long as one.
+func (c *contender) outlastFailures(ctx context.Context, h *Hold, step func() error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(h.ctx, cancel)()
+
+	var giveUp time.Time
+	for n := 0; ; n++ {
+		err := step()
+		if n == 0 {
+			giveUp = time.Now().Add(h.timing.holdFor())
+		}
+		answered := err == nil || errors.Is(err, ErrHeld) || errors.Is(err, errLookAgain)
+		if answered || !failure.MayPass(err) || ctx.Err() != nil || time.Now().After(giveUp) {
+			return err
+		}
+		c.log.WarnContext(ctx, "could not confirm a new fence; trying again", "fence", h.Fence(), "error", err.Error())
+		if pace.Sleep(ctx, failure.Pauses.Delay(n)) != nil {
+			return err
+		}
+	}
+}
+
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.
 func (h *Hold) create(ctx context.Context) error {
@@ -52,11 +82,14 @@ func (h *Hold) create(ctx context.Context) error {
 	if created && err == nil {
 		return nil
 	}
-	if ours, unread := h.ownsRecord(ctx); ours && unread == nil {
+	ours, unread := h.ownsRecord(ctx)
+	switch {
+	case ours && unread == nil:
 		return nil
-	}
-	if err != nil {
+	case err != nil:
 		return err
+	case unread != nil && failure.MayPass(unread): // the record may be ours, from an earlier try
+		return unread
 	}
 	return errLookAgain
 }

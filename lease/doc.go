@@ -6,7 +6,7 @@
 //     replies. This is the safety, and the protected resource must enforce it.
 //  2. A hold's time ends before another bucketplane process is granted the lease,
 //     unless someone forces it. This assumes that clocks run at about the same
-//     rate, that the bucket's does not jump, and that a store which retries its
+//     rate, that the bucket's does not jump, and that a store which itself retries
 //     writes is a [OncePutter]. Hosts' wall clocks, host names and pids never decide
 //     a takeover.
 //
@@ -21,14 +21,15 @@
 //	UPDATE writer SET fence = ?1 WHERE fence < ?1
 //
 // Then make every transaction require fence = ?1, and return the stored number
-// from [Options.Floor].
+// from [Options.Floor]. This protects only a database that all hosts share.
 //
 // # Takeover
 //
 // A holder is taken over once its own TTL has passed since its last write. The
-// bucket's clock tells that, through an [AgeReader]. Without one, a contender must
-// watch the records stay unchanged for that long, so one [Lease.TryAcquire] from a
-// fresh process never takes over a dead holder.
+// bucket's clock tells that, through an [AgeReader], and is checked each time before it is
+// believed. Without ages, or if the check fails, a contender must watch the records stay
+// unchanged for that long, so one [Lease.TryAcquire] from a fresh process then never takes
+// over a dead holder.
 //
 // # Old clients
 //

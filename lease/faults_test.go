@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/lease"
 )
@@ -43,7 +45,7 @@ func TestALostReplyToTheCreateStillGrantsTheFence(t *testing.T) {
 	})
 }
 
-func TestAHeartbeatThatIsStoredAndAnswered500IsNotSentAgain(t *testing.T) {
+func TestAHeartbeatThatIsStoredAndAnswered500IsNotSentAgainEvenThroughAWrapper(t *testing.T) {
 	throughProxy(t, func(_, w world, proxy *rig.Proxy) {
 		var mu sync.Mutex
 		var beats []string
@@ -55,7 +57,7 @@ func TestAHeartbeatThatIsStoredAndAnswered500IsNotSentAgain(t *testing.T) {
 				x.Fail(http.StatusInternalServerError, "InternalError", "try again")
 			}
 		})
-		hold := w.acquire(w.process(nil))
+		hold := w.acquire(w.over(fiveMethods{w.provider(nil)}, lease.Options{}))
 		time.Sleep(ttl + ttl/4)
 		require.NoError(w, hold.Check(w.Context()))
 
@@ -118,7 +120,7 @@ func TestRoundTrips(t *testing.T) {
 		empty()
 		w.Plant(w.T, key("fence", 3), foreignFence(3, time.Millisecond))
 		time.Sleep(ttl)
-		proxy.RequireRoundTrips(w, []int{1, 2, 1, 1}, func() { hold = w.acquire(l) }) // list, two reads, create, list
+		proxy.RequireRoundTrips(w, []int{1, 2, 1, 1, 1, 1}, func() { hold = w.acquire(l) }) // list, two reads, the check of ages, create, list
 		require.NoError(w, hold.Release(w.Context()))
 
 		hold = w.acquire(w.over(w.provider(nil), lease.Options{TTL: 4 * ttl}))
@@ -154,4 +156,73 @@ func TestBeingThrottledDoesNotProveCreateOnly(t *testing.T) {
 		_, err := w.over(w.OpenWith(w.T, controlplane.Options{Attempts: 2}).Provider(), lease.Options{}).TryAcquire(w.Context())
 		require.ErrorContains(w, err, "429", "the lease was granted with no proof")
 	})
+}
+
+// oncePutter is a store of another kind, which notes how its heartbeats are written.
+type oncePutter struct {
+	controlplane.Provider
+	controlplane.WritableControlPlaneStore
+	once *atomic.Int32
+}
+
+func (p oncePutter) DatastoreControlPlaneStore() controlplane.WritableControlPlaneStore { return p }
+
+func (p oncePutter) PutOnce(ctx context.Context, key string, data []byte) error {
+	p.once.Add(1)
+	return p.Put(ctx, key, data)
+}
+
+func TestAStoreThatOffersPutOnceGetsEveryHeartbeatThatWay(t *testing.T) {
+	simulated(t, func(w world) {
+		p := oncePutter{w.provider(nil), w.Open(w.T).Root(), new(atomic.Int32)}
+		w.acquire(w.over(p, lease.Options{}))
+		time.Sleep(ttl + time.Second)
+		require.EqualValues(w, 3, p.once.Load(), "heartbeats sent by PutOnce")
+	})
+}
+
+func TestAnOutageAroundTheCreateDoesNotAbandonTheFence(t *testing.T) {
+	for name, theCreateLands := range map[string]bool{"just after it": true, "before its reply": false} {
+		t.Run(name, func(t *testing.T) {
+			throughProxy(t, func(_, w world, proxy *rig.Proxy) {
+				var over atomic.Pointer[time.Time]
+				proxy.Script(func(x *rig.Exchange) {
+					if end := time.Now().Add(9 * time.Second); x.Is(rig.Write, "fence-") && over.CompareAndSwap(nil, &end) {
+						if x.Forward(); theCreateLands {
+							return
+						}
+					}
+					if end := over.Load(); end != nil && time.Now().Before(*end) {
+						x.Unavailable()
+					}
+				})
+				impatient := w.OpenWith(w.T, controlplane.Options{Attempts: 4}).Provider()
+				require.EqualValues(w, 1, w.acquire(w.over(impatient, lease.Options{TTL: time.Hour})).Fence())
+			})
+		})
+	}
+}
+
+func TestChecksThatKeepFailingEndWithTheContextOrWithTheHoldsTime(t *testing.T) {
+	for patience, takes := range map[time.Duration]time.Duration{5 * time.Second: 5 * time.Second, time.Hour: 48 * time.Second} {
+		simulated(t, func(w world) {
+			w.cycle(w.process(nil))
+			var created atomic.Bool
+			l := w.over(w.provider(func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+				if created.Load() {
+					return &driver.Error{Outcome: driver.NotApplied, Message: "slow down"}
+				}
+				created.Store(call.Is(rig.Write, "fence-"))
+				return do(ctx)
+			}), lease.Options{TTL: time.Minute})
+
+			ctx, cancel := context.WithTimeout(w.Context(), patience)
+			defer cancel()
+			start := time.Now()
+			_, err := l.TryAcquire(ctx)
+			require.Error(w, err)
+			require.InDelta(w, takes.Seconds(), time.Since(start).Seconds(), 2)
+			require.NotContains(w, w.records(), "released-2")
+		})
+	}
 }

@@ -39,7 +39,8 @@ type Status struct {
 
 // Inspect returns the lease's status, and writes nothing. Its errors are the store's.
 // Without an [AgeReader], a dead holder shows as [Held] until this handle has watched
-// it for its TTL. It does not look for moved records.
+// it for its TTL. It does not look for moved records, and cannot check the store's ages
+// without writing, so [Expired] is only advice.
 func (l *Lease) Inspect(ctx context.Context) (status Status, err error) {
 	for range looks {
 		if status, err = l.inspect(ctx); !errors.Is(err, errLookAgain) {
@@ -67,10 +68,13 @@ func (l *Lease) inspect(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	status := verdicts[len(verdicts)-1].status(now.highest())
-	if released {
+	switch live := slices.IndexFunc(verdicts, func(v verdict) bool { return !v.expired(trustingAges) }); {
+	case released:
 		status.State = Released
-	} else if i := slices.IndexFunc(verdicts, func(v verdict) bool { return !v.expired }); i >= 0 && status.State == Expired {
-		status = verdicts[i].status(now.highest()) // a lower fence with a longer TTL
+	case live < 0:
+		status.State = Expired
+	case verdicts[len(verdicts)-1].expired(trustingAges):
+		status = verdicts[live].status(now.highest()) // a lower fence with a longer TTL
 	}
 	return status, nil
 }
@@ -78,8 +82,5 @@ func (l *Lease) inspect(ctx context.Context) (Status, error) {
 func (v verdict) status(fence int64) Status {
 	s := Status{Fence: fence, State: Held, Holder: v.record.Holder, Hostname: v.record.Hostname, PID: v.record.PID, TTL: v.record.ttl(0)}
 	s.AcquiredAt, _ = time.Parse(time.RFC3339, v.record.AcquiredAt) // zero if it is garbled
-	if v.expired {
-		s.State = Expired
-	}
 	return s
 }

@@ -37,14 +37,16 @@ type Options struct {
 }
 
 // AgeReader is a store that can tell how old a record is, so that a dead holder is
-// taken over without first being watched for a TTL.
+// taken over without first being watched for a TTL. Before an age decides a takeover,
+// the lease writes a scratch record, and discounts whatever age that shows.
 type AgeReader interface {
 	// Read is Get with the record's Age, which must never be more than the truth.
 	Read(ctx context.Context, key string) (controlplane.Record, error)
 }
 
 // OncePutter is a store that can write without retrying. A store that retries
-// should be one: a heartbeat that lands twice can make a live holder look idle.
+// should be one: a heartbeat that lands twice can make a live holder look idle. A wrapper
+// around a [controlplane.Store] need not be, as long as it passes the context on.
 type OncePutter interface {
 	// PutOnce is Put in a single attempt.
 	PutOnce(ctx context.Context, key string, data []byte) error

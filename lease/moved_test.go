@@ -3,15 +3,18 @@ package lease_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/lease"
@@ -127,5 +130,36 @@ func TestADeniedLookIsLoggedAndAnyOtherFailureStops(t *testing.T) {
 		var log bytes.Buffer
 		w.cycle(w.over(failing(controlplane.ErrAccessDenied), lease.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
 		require.Contains(w, log.String(), "not allowed to look")
+	})
+}
+
+func TestAFirstAcquireIsQuickBesideThousandsOfNamespaces(t *testing.T) {
+	for filesInEach, mostRequests := range map[int]int{1: 25, 10: 6100} {
+		synctest.Test(t, func(t *testing.T) {
+			bucket := faultstore.New(faultstore.Config{})
+			for n := range 3000 * filesInEach {
+				_, err := bucket.Objects().Put(t.Context(), fmt.Sprintf("team-%d/%d", n%3000, n), rig.Body(""), nil)
+				require.NoError(t, err)
+			}
+			slow := faultstore.Open(bucket, controlplane.Options{})
+			slow.Inject(faultstore.Rule{Fault: faultstore.Delay(100 * time.Millisecond)})
+
+			w, start := world{T: t}, time.Now()
+			w.acquire(w.over(slow.Provider(), lease.Options{TTL: time.Minute}))
+			require.Less(t, time.Since(start), 7*time.Second)
+			require.LessOrEqual(t, len(slow.Requests()), mostRequests)
+		})
+	}
+}
+
+func TestAMovedLeaseIsFoundAmongManyNamespacesInFewRequests(t *testing.T) {
+	throughProxy(t, func(direct, w world, proxy *rig.Proxy) {
+		for n := range 150 {
+			direct.Upgrade(w.T, fmt.Sprint("team-", n))
+		}
+		direct.cycle(direct.over(direct.provider(nil), lease.Options{Floor: floorOf(6)}))
+		direct.MoveEverything(w.T, "team-77")
+		require.EqualValues(w, 8, w.cycle(w.over(w.provider(nil), lease.Options{TTL: time.Hour})))
+		require.Less(w, len(proxy.Calls()), 30)
 	})
 }

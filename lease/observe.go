@@ -55,7 +55,8 @@ func (l *Lease) observe(ctx context.Context, listed ledger, fences []int64) ([]v
 	defer l.mu.Unlock()
 	verdicts := make([]verdict, len(fences))
 	for i, r := range readings {
-		verdicts[i], l.sightings[r.number] = judge(r, l.sightings[r.number], l.options.TTL)
+		verdicts[i] = judge(r, l.sightings[r.number], l.options.TTL)
+		l.sightings[r.number] = verdicts[i].seen
 	}
 	return verdicts, nil
 }

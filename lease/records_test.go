@@ -41,7 +41,7 @@ func FuzzRecords(f *testing.F) {
 			require.Equal(t, record, parseFence(encode(record), 7))
 		}
 		now := time.Now()
-		v, _ := judge(reading{7, controlplane.Record{Data: []byte(fence)}, controlplane.Record{Data: []byte(heartbeat)}, now, now}, sighting{}, defaultTTL)
-		require.False(t, v.expired, "no bytes make a fresh record count as expired")
+		v := judge(reading{7, controlplane.Record{Data: []byte(fence)}, controlplane.Record{Data: []byte(heartbeat)}, now, now}, sighting{}, defaultTTL)
+		require.False(t, v.expired(trustingAges), "no bytes make a fresh record count as expired")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
@@ -37,6 +38,7 @@ func (h *Hold) renew(sent instant, count int64) error {
 
 	// Each attempt has new bytes and sends them once. If old bytes came back, a
 	// contender that saw them before would take the holder for idle in between.
+	// The mark on the context reaches our own store even if a wrapper hides PutOnce.
 	put := h.lease.store.Put
 	if store, ok := h.lease.store.(OncePutter); ok {
 		put = store.PutOnce
@@ -44,7 +46,7 @@ func (h *Hold) renew(sent instant, count int64) error {
 	beat := heartbeatRecord{Fence: h.Fence(), Nonce: h.record.Nonce, RenewedAt: layout.Timestamp(sent.wall), Count: count}
 
 	var group errgroup.Group
-	group.Go(func() error { return put(ctx, layout.Heartbeat.Key(h.Fence()), encode(beat)) })
+	group.Go(func() error { return put(failure.WithoutRetries(ctx), layout.Heartbeat.Key(h.Fence()), encode(beat)) })
 	group.Go(func() error { return h.verify(ctx) })
 	err := group.Wait()
 	if errors.Is(err, context.DeadlineExceeded) { // which must not pass for the end of the user's context

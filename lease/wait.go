@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bucketplane/bucketplane/internal/ages"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
@@ -21,6 +22,10 @@ type contender struct {
 	held     *HeldError
 	heldBy   []int64
 	nextRead time.Time
+
+	// excess is what the last check of ages took off them. It tells when to look and to
+	// check again, and never decides a takeover.
+	excess time.Duration
 
 	announced int64 // the fence last passed to OnWait
 	pauses    int
@@ -39,16 +44,17 @@ func (c *contender) requireExpired(ctx context.Context, listed ledger, fences []
 	if err != nil {
 		return err
 	}
+	excess := c.excess
+	if restsOnAges(verdicts, excess) {
+		excess = c.checkAges(ctx)
+	}
 	c.heldBy = nil
 	for i, v := range verdicts {
-		if v.expired {
+		if v.expired(excess) {
 			continue
 		}
 		// A store with no ages shows a holder's last write only to who is looking.
-		next := time.Now().Add(v.ttl / 4)
-		if v.due.Before(next) {
-			next = v.due
-		}
+		next := earliest(time.Now().Add(v.ttl/4), v.due(excess))
 		if c.heldBy == nil || next.Before(c.nextRead) {
 			c.nextRead = next
 		}
@@ -58,6 +64,25 @@ func (c *contender) requireExpired(ctx context.Context, listed ledger, fences []
 		return c.held
 	}
 	return nil
+}
+
+// checkAges returns how much to take off the store's ages. If that cannot be found out,
+// only watching will do.
+func (c *contender) checkAges(ctx context.Context) time.Duration {
+	reader, ok := c.store.(AgeReader)
+	if !ok {
+		return ignoringAges
+	}
+	excess, err := ages.Excess(ctx, c.store, reader)
+	if err != nil {
+		if ctx.Err() == nil {
+			c.log.WarnContext(ctx, "could not check the bucket's clock, so the lease's holder must be watched for its TTL", "error", err.Error())
+		}
+		return ignoringAges
+	}
+	c.log.DebugContext(ctx, "checked the bucket's clock before a takeover", "excess", excess)
+	c.excess = excess
+	return excess
 }
 
 // pause waits before the next look. why is what the last one came to.

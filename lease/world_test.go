@@ -15,8 +15,8 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 	"github.com/bucketplane/bucketplane/lease"
 )
 
@@ -25,9 +25,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "32"); err != nil {
 		panic(err)
 	}
-	pace.Jitter = func(below time.Duration) time.Duration {
-		return time.Duration(mix(uint64(time.Now().UnixNano())) % uint64(below))
-	}
+	storm.RepeatJitter()
 	rig.Main(m)
 }
 
@@ -190,11 +188,6 @@ func (p fiveMethods) DatastoreControlPlaneStore() controlplane.WritableControlPl
 
 type plainStore struct {
 	controlplane.WritableControlPlaneStore
-}
-
-// Put does not retry, as a store must not if it is no OncePutter.
-func (s plainStore) Put(ctx context.Context, key string, data []byte) error {
-	return s.WritableControlPlaneStore.(lease.OncePutter).PutOnce(ctx, key, data)
 }
 
 func floorOf(n int64) func(context.Context) (int64, error) {

@@ -37,7 +37,7 @@ type V3Options struct {
 //     (each matches [controlplane.ErrConflict]);
 //   - looking fails;
 //   - the endpoint ignores create-only ([controlplane.ErrUnsupported]). This is
-//     tried last, with the lease's probe record, which stays.
+//     tried last, with a record that is deleted again.
 //
 // The look and the write are not one step: stop format-2 clients first.
 func EnableV3(ctx context.Context, p controlplane.Provider, d *controlplane.Datastore, o V3Options) error {
@@ -70,11 +70,11 @@ func enableV3(ctx context.Context, p controlplane.Provider, d *controlplane.Data
 	if err != nil {
 		return err
 	}
-	if keys = slices.DeleteFunc(keys, controlplane.IsDatastoreWide); len(keys) > 0 {
+	if keys = slices.DeleteFunc(keys, func(key string) bool { return controlplane.IsDatastoreWide(key) || probe.IsLeftOver(key) }); len(keys) > 0 {
 		return fmt.Errorf("%w: the root holds records that are not datastore-wide (%s): remove them, or use an empty prefix",
 			controlplane.ErrConflict, text.Some(keys))
 	}
-	if err := probe.CreateOnly(ctx, root); err != nil {
+	if err := probe.CreateOnlyWithoutTrace(ctx, root); err != nil {
 		return err
 	}
 

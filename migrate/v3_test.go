@@ -16,10 +16,7 @@ import (
 	"github.com/bucketplane/bucketplane/migrate"
 )
 
-const (
-	markerKey = root + "datastore-format"
-	probeKey  = root + "writer/create-only-probe"
-)
+const markerKey = root + "datastore-format"
 
 func enable(t *testing.T, d *controlplane.Datastore) error {
 	return migrate.EnableV3(t.Context(), d.Provider(), d, migrate.V3Options{})
@@ -100,20 +97,17 @@ func TestEnableV3WritesNothingAfterAFailedLook(t *testing.T) {
 }
 
 func TestEnableV3RefusesAnEndpointWithoutCreateOnly(t *testing.T) {
-	for says, c := range map[string]struct {
-		fault func(*rig.Exchange)
-		left  []string
-	}{
-		"ignores create-only": {(*rig.Exchange).IgnoreCondition, []string{probeKey}},
-		"has no create-only":  {func(x *rig.Exchange) { x.Fail(http.StatusNotImplemented, "NotImplemented", "No") }, nil},
+	for says, fault := range map[string]func(*rig.Exchange){
+		"ignores create-only": (*rig.Exchange).IgnoreCondition,
+		"has no create-only":  func(x *rig.Exchange) { x.Fail(http.StatusNotImplemented, "NotImplemented", "No") },
 	} {
 		rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 			p := site.Proxy(t)
-			p.Fault(rig.Forever, rig.Write, "", c.fault)
+			p.Fault(rig.Forever, rig.Write, "", fault)
 			err := enable(t, p.Open(t))
 			require.ErrorIs(t, err, controlplane.ErrUnsupported)
 			require.ErrorContains(t, err, says)
-			require.Equal(t, c.left, site.Keys(t))
+			require.Empty(t, site.Keys(t))
 		})
 	}
 }
@@ -138,4 +132,13 @@ func TestAProviderOfAnotherDatastoreIsRefused(t *testing.T) {
 	err := migrate.EnableV3(t.Context(), upgraded.Open(t).Provider(), empty.Open(t), migrate.V3Options{})
 	require.ErrorContains(t, err, "must be the same")
 	require.Len(t, upgraded.Keys(t), 1)
+}
+
+func TestEnableV3LeavesOnlyTheMarkerAndPassesALeftOverProbe(t *testing.T) {
+	rig.Each(t, func(t *testing.T, site *rig.Site) {
+		const leftOver = root + "conditional-write-probe-11111111-1111-4111-8111-111111111111"
+		site.Plant(t, leftOver, "")
+		require.NoError(t, enable(t, site.Open(t)))
+		require.ElementsMatch(t, []string{leftOver, markerKey}, site.Keys(t))
+	})
 }

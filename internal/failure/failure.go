@@ -29,3 +29,17 @@ func Classify(err error) *driver.Error {
 	}
 	return &driver.Error{Outcome: driver.MayHaveApplied, Err: err}
 }
+
+// MayPass reports whether a failure could go away by itself, as an outage does. A denial,
+// a missing bucket and every other refusal will not.
+func MayPass(err error) bool { return Classify(err).Outcome != driver.Refused }
+
+// ErrCredentials is matched, beside any sentinel, by a failure of the credentials
+// themselves. Unlike the denial of one key, it awaits every other request too.
+var ErrCredentials = errors.New("the credentials are missing, invalid or expired")
+
+// OfCredentials returns a cause, for driver.Error.Err, that also matches [ErrCredentials].
+func OfCredentials(cause error) error { return errors.Join(ErrCredentials, cause) }
+
+// RetryMessage is the text of the log line for each retry.
+const RetryMessage = "retrying a request"

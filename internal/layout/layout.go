@@ -20,6 +20,9 @@ const (
 	Lineage = "lineage/"
 	Marker  = "datastore-format"
 	Probe   = Writer + "create-only-probe"
+	// Own holds the records that only bucketplane knows. swamp ignores this folder.
+	Own      = Lineage + "bucketplane/"
+	AgeCheck = Own + "age-check"
 )
 
 // Size limits, in bytes.

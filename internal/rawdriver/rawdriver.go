@@ -10,3 +10,7 @@ type Datastore interface{ Location() string }
 // Of returns a datastore's driver, and its prefix (empty, or ending in a slash).
 // Package controlplane sets it.
 var Of func(Datastore) (bucket driver.Bucket, prefix string)
+
+// HasAnswered reports whether the bucket has ever shown this handle that it exists.
+// Package controlplane sets it.
+var HasAnswered func(Datastore) bool

@@ -150,10 +150,13 @@ func (s *Site) Contents(t testing.TB) map[string]string {
 	return contents
 }
 
+// EmptyLegacyIndex is a legacy index of no files.
+const EmptyLegacyIndex = `{"version":1,"lastPulled":"2026-12-01T12:00:00.000Z","entries":{}}`
+
 // Upgrade marks a namespace as upgraded from solo, with an empty legacy index.
 func (s *Site) Upgrade(t testing.TB, namespace string) {
 	t.Helper()
-	s.Plant(t, namespace+"/.datastore-index.json", `{"version":1,"lastPulled":"2026-12-01T12:00:00.000Z","entries":{}}`)
+	s.Plant(t, namespace+"/.datastore-index.json", EmptyLegacyIndex)
 }
 
 // MoveEverything moves every root record into a namespace, the lease included,
