@@ -15,9 +15,9 @@ import (
 
 // Options tune a [Datastore]. The zero value is a good default.
 type Options struct {
-	// Logger receives a warning for each retry and for a setting that looks wrong, and a
-	// note of each way in which the service needs special treatment. If it is nil, nothing
-	// is logged.
+	// Logger receives a warning for each retry and for a setting that looks wrong, a
+	// note of each way in which the service needs special treatment, and a debug line for a
+	// request that is slow. If it is nil, nothing is logged.
 	Logger *slog.Logger
 	// Attempts is how often a request is sent at most; 8 by default. The pauses
 	// between attempts grow from 0.1 s to 2 s, with jitter.

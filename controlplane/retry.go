@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -50,6 +51,9 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 	}
 }
 
+// slowRequest is how long an attempt takes before a debug log hears of it.
+const slowRequest = 2 * time.Second
+
 func (c *client) try(ctx context.Context, r request) error {
 	const chunk, mostChunks = 256 << 10, 16 // see Options.AttemptTimeout
 	a := beginAttempt(ctx, c.patience*time.Duration(1+min(r.upload/chunk, mostChunks)))
@@ -58,6 +62,11 @@ func (c *client) try(ctx context.Context, r request) error {
 			a.end()
 		}
 	}()
+	if c.log.Enabled(ctx, slog.LevelDebug) {
+		defer time.AfterFunc(slowRequest, func() {
+			c.log.DebugContext(ctx, "still waiting for a request", "location", c.url+r.key, "after", slowRequest)
+		}).Stop()
+	}
 
 	err := r.send(a)
 	if err != nil && failure.Classify(err).Unconfirmed {

@@ -1,6 +1,7 @@
 package gcsstore
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
@@ -12,7 +13,6 @@ import (
 	"google.golang.org/api/option"
 	htransport "google.golang.org/api/transport/http"
 
-	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/cloud"
 )
 
@@ -33,7 +33,7 @@ func newConnection(name, endpoint string, options []option.ClientOption) *connec
 	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
 		transport = standard.Clone()
 	}
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = cloud.IdleConnections, cloud.IdleConnections
+	cloud.Tune(transport)
 	return &connection{name: name, endpoint: endpoint, options: options, transport: transport}
 }
 
@@ -57,10 +57,10 @@ func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) 
 	done := c.building.DoChan("", func() (any, error) { return nil, c.build(context.Background()) }) // any is singleflight's type
 	select {
 	case <-ctx.Done():
-		return nil, &driver.Error{Outcome: driver.NotApplied, Err: ctx.Err()}
+		return nil, tokenFailure(ctx.Err())
 	case result := <-done:
 		if result.Err != nil {
-			return nil, credentialsFailure(result.Err)
+			return nil, lookupFailure(result.Err)
 		}
 		return c.built.Load(), nil
 	}
@@ -101,13 +101,12 @@ func (c *connection) httpClient(ctx context.Context) (*http.Client, string, erro
 	}
 	switch {
 	case err == nil && client != ours:
-		return client, endpoint, nil
+		return &http.Client{Transport: interruptible{next: cmp.Or(client.Transport, http.DefaultTransport)}, Timeout: client.Timeout}, endpoint, nil
 	case strings.HasPrefix(endpoint, "http://"):
 		return ours, endpoint, nil
 	}
-	scopes := option.WithScopes(storage.ScopeReadWrite, "https://www.googleapis.com/auth/cloud-platform")
-	ours.Transport, err = htransport.NewTransport(ctx, c.transport, append([]option.ClientOption{scopes}, c.options...)...)
-	return ours, endpoint, err
+	next, err := c.authenticating(ctx)
+	return &http.Client{Transport: interruptible{next: next, departs: true}}, endpoint, err
 }
 
 func (c *connection) Close() error {

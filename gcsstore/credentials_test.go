@@ -1,12 +1,12 @@
 package gcsstore_test
 
 import (
+	"context"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,19 +21,10 @@ import (
 // also stands in for the metadata server, so that the SDK never seeks a real one.
 func overTLS(t *testing.T) *rig.Proxy {
 	p := rig.New(t, rig.GCS).Proxy(t)
-	plain, err := url.Parse(p.Endpoint)
-	require.NoError(t, err)
-	t.Setenv("GCE_METADATA_HOST", plain.Host)
-
-	standard := http.DefaultTransport
-	forward := httputil.NewSingleHostReverseProxy(plain)
-	forward.Transport = standard
-	front := httptest.NewTLSServer(forward)
+	t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(p.Endpoint, "http://"))
+	front, standard := rig.OverTLS(t, p.Endpoint), http.DefaultTransport
 	p.Endpoint, http.DefaultTransport = front.URL, front.Client().Transport
-	t.Cleanup(func() {
-		http.DefaultTransport = standard
-		front.Close()
-	})
+	t.Cleanup(func() { http.DefaultTransport = standard })
 	return p
 }
 
@@ -98,4 +89,32 @@ func TestAnErrorNeverShowsAKeyFromTheURL(t *testing.T) {
 		require.Error(t, err)
 		require.NotContains(t, err.Error(), rig.Secret)
 	}
+}
+
+func TestATokenSourceThatNeverReturnsHoldsUpNoCall(t *testing.T) {
+	p := overTLS(t)
+	stuck := tokenFunc(func() (*oauth2.Token, error) {
+		select {
+		case <-t.Context().Done():
+		case <-time.After(time.Minute):
+			t.Error("a call waited for its token")
+		}
+		return nil, context.Canceled
+	})
+	root := open(t, p, option.WithTokenSource(stuck))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := root.Get(ctx, "k")
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorContains(t, err, "could not get Google credentials")
+	require.Empty(t, p.Calls())
+}
+
+func TestAClockThatGoogleRefusesIsNamed(t *testing.T) {
+	p := overTLS(t)
+	refused := tokenFunc(func() (*oauth2.Token, error) {
+		date := http.Header{"Date": {time.Now().Add(20 * time.Minute).UTC().Format(http.TimeFormat)}}
+		return nil, &oauth2.RetrieveError{ErrorCode: "invalid_grant", Response: &http.Response{StatusCode: http.StatusBadRequest, Header: date}}
+	})
+	require.ErrorContains(t, open(t, p, option.WithTokenSource(refused)).Put(t.Context(), "k", nil), "set the clock")
 }

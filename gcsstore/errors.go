@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"cloud.google.com/go/auth"
-	"golang.org/x/oauth2"
 	"google.golang.org/api/googleapi"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
@@ -21,8 +19,6 @@ const (
 	needsList   = "This needs storage.objects.list."
 )
 
-const renewCredentials = "The credentials are missing or have expired: set GOOGLE_APPLICATION_CREDENTIALS, or run gcloud auth application-default login."
-
 func isJSON(header http.Header) bool {
 	return strings.HasPrefix(header.Get("Content-Type"), "application/json")
 }
@@ -31,9 +27,12 @@ func isJSON(header http.Header) bool {
 // success of the wrong shape. denied is the hint for a 403.
 func (x *exchange) classify(err error, denied string) error {
 	status, header := x.reply()
+	noToken, classified := errors.AsType[*driver.Error](err)
 	switch {
-	case status == 0 && isTokenRefusal(err):
-		return credentialsFailure(err)
+	case status == 0 && classified:
+		return noToken
+	case status == 0 && x.awaitingToken.Load(): // the SDK has seen the context's end for itself
+		return tokenFailure(err)
 	case status == 0:
 		return cloud.Transport(err)
 	case status < 300 && (err == nil || !isJSON(header)):
@@ -62,24 +61,9 @@ func (x *exchange) classify(err error, denied string) error {
 		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
 		failure.Hint = "Check the bucket's name. Buckets are never created for you."
 	case status == http.StatusUnauthorized:
-		failure.Hint = renewCredentials
+		cloud.BlameCredentials(failure, renewCredentials)
 	case status == http.StatusForbidden:
 		failure.Hint = denied
 	}
 	return failure
-}
-
-// isTokenRefusal reports that the token service turned the credentials down.
-func isTokenRefusal(err error) bool {
-	var reply *http.Response
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		reply = refusal.Response
-	} else if refusal, ok := errors.AsType[*auth.Error](err); ok {
-		reply = refusal.Response
-	}
-	return reply != nil && reply.StatusCode < http.StatusInternalServerError
-}
-
-func credentialsFailure(err error) error {
-	return &driver.Error{Outcome: driver.Refused, Message: "no Google credentials: " + err.Error(), Hint: renewCredentials, Err: err}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
 var errSecondRequest = errors.New("the connection broke")
@@ -16,6 +17,8 @@ var errSecondRequest = errors.New("the connection broke")
 type exchange struct {
 	peek   bool // keep the start of the body
 	stored bool // ask for the stored bytes, even if they are gzip
+
+	awaitingToken atomic.Bool // the request is certain not to have been sent yet
 
 	mu     sync.Mutex
 	sent   bool
@@ -43,13 +46,9 @@ func (x *exchange) reply() (int, http.Header) {
 type watcher struct{ next http.RoundTripper }
 
 func (w watcher) RoundTrip(r *http.Request) (*http.Response, error) {
-	next := w.next
-	if next == nil {
-		next = http.DefaultTransport
-	}
 	x, ok := r.Context().Value(exchangeKey{}).(*exchange)
 	if !ok {
-		return next.RoundTrip(r)
+		return w.next.RoundTrip(r)
 	}
 	x.mu.Lock()
 	again := x.sent
@@ -59,9 +58,9 @@ func (w watcher) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errSecondRequest
 	}
 
-	send := next.RoundTrip
+	send := w.next.RoundTrip
 	if x.stored {
-		send = func(r *http.Request) (*http.Response, error) { return fetchStored(next, r) }
+		send = func(r *http.Request) (*http.Response, error) { return fetchStored(w.next, r) }
 	}
 	reply, err := send(r)
 	if err != nil {

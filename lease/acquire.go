@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/probe"
@@ -97,7 +98,7 @@ func (l *Lease) floor(ctx context.Context) (int64, error) {
 	case err != nil:
 		return 0, fmt.Errorf("ask for the lease's floor: %w", err)
 	case floor < 0 || floor >= layout.MaxFence:
-		return 0, fmt.Errorf("the lease's floor is %d: it must be 0 or more, and leave a higher fence of %d digits", floor, layout.FenceDigits)
+		return 0, failure.Permanent(fmt.Errorf("the lease's floor is %d: it must be 0 or more, and leave a higher fence of %d digits", floor, layout.FenceDigits))
 	}
 	return floor, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -63,7 +64,7 @@ func (l ledger) openBelow(ours int64, expired []int64) []int64 {
 func nextFence(above ...int64) (int64, error) {
 	highest := slices.Max(above)
 	if highest >= layout.MaxFence {
-		return 0, fmt.Errorf("no fence of %d digits is left above %d", layout.FenceDigits, highest)
+		return 0, failure.Permanent(fmt.Errorf("no fence of %d digits is left above %d", layout.FenceDigits, highest))
 	}
 	return highest + 1, nil
 }

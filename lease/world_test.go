@@ -2,7 +2,6 @@ package lease_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,12 +20,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// On a real back end a test mostly waits for a TTL, so many can run at once.
-	if err := flag.Set("test.parallel", "32"); err != nil {
-		panic(err)
-	}
 	storm.RepeatJitter()
-	rig.Main(m)
+	rig.MainSideBySide(m) // on a real back end a test mostly waits for a TTL
 }
 
 // ttl leaves a loaded machine room to renew in.

@@ -3,12 +3,16 @@ package s3store
 import (
 	"context"
 	"crypto/md5"
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"hash"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -18,25 +22,33 @@ import (
 	"github.com/bucketplane/bucketplane/internal/cloud"
 )
 
-// bucket is the driver: each method is one request.
+// bucket is the driver. Each method is one request, once the service's dialect is known.
 type bucket struct {
-	client     *s3.Client
-	transport  *http.Transport // nil if the user owns it
-	name       string
-	encryption types.ServerSideEncryption
-	kmsKey     *string
+	client      *s3.Client
+	credentials *credentials    // nil if requests are not signed
+	transport   *http.Transport // nil if the user owns it
+	log         *slog.Logger
+	name        string
+	encryption  types.ServerSideEncryption
+	kmsKey      *string
+
+	mayChangeRegion bool
+	dialect         atomic.Pointer[dialect]
 }
 
-// version drops an ETag's quotes. Amazon matches either spelling, and Hetzner
-// and DigitalOcean only the bare one.
+// version drops an ETag's quotes, so that it is the same in a listing and in a header.
 func version(etag *string) driver.Version {
 	return driver.Version(strings.Trim(aws.ToString(etag), `"`))
 }
 
 func (b *bucket) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
-	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key})
+	var out *s3.GetObjectOutput
+	err := b.send(ctx, needsGet, func(d dialect) (err error) {
+		out, err = b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key}, d.apply)
+		return err
+	})
 	if err != nil {
-		return nil, driver.Attrs{}, b.classify(err, needsGet)
+		return nil, driver.Attrs{}, err
 	}
 	reply, err := fromS3(out.ResultMetadata)
 	if err != nil {
@@ -51,9 +63,13 @@ func (b *bucket) Read(ctx context.Context, key string) (io.ReadCloser, driver.At
 }
 
 func (b *bucket) Stat(ctx context.Context, key string) (driver.Attrs, error) {
-	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key})
+	var out *s3.HeadObjectOutput
+	err := b.send(ctx, needsGet, func(d dialect) (err error) {
+		out, err = b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, d.apply)
+		return err
+	})
 	if err != nil {
-		return driver.Attrs{}, b.classify(err, needsGet)
+		return driver.Attrs{}, err
 	}
 	reply, err := fromS3(out.ResultMetadata)
 	if err != nil {
@@ -68,50 +84,62 @@ func (b *bucket) Stat(ctx context.Context, key string) (driver.Attrs, error) {
 }
 
 func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
-	in := &s3.PutObjectInput{
-		Bucket:               &b.name,
-		Key:                  &key,
-		Body:                 cloud.Body{SectionReader: body},
-		ContentLength:        aws.Int64(body.Size()),
-		Metadata:             o.Metadata,
-		ServerSideEncryption: b.encryption,
-		SSEKMSKeyId:          b.kmsKey,
-	}
+	var ifNoneMatch *string
 	switch o.Condition.Kind {
-	case driver.Always:
+	case driver.Always, driver.IfVersion:
 	case driver.IfAbsent:
-		in.IfNoneMatch = aws.String("*")
-	case driver.IfVersion:
-		in.IfMatch = aws.String(string(o.Condition.Version))
+		ifNoneMatch = aws.String("*")
 	default:
 		return driver.Attrs{}, driver.ErrUnsupported
 	}
-	sum := md5.New()
-	if err := cloud.Copy(ctx, sum, body); err != nil {
-		return driver.Attrs{}, &driver.Error{Outcome: driver.NotApplied, Err: err}
-	}
-	in.ContentMD5 = aws.String(base64.StdEncoding.EncodeToString(sum.Sum(nil)))
-
-	out, err := b.client.PutObject(ctx, in)
+	var out *s3.PutObjectOutput
+	err := b.send(ctx, needsPut, func(d dialect) (err error) {
+		in := &s3.PutObjectInput{
+			Bucket:               &b.name,
+			Key:                  &key,
+			Body:                 cloud.Body{SectionReader: io.NewSectionReader(body, 0, body.Size())},
+			ContentLength:        aws.Int64(body.Size()),
+			IfNoneMatch:          ifNoneMatch,
+			IfMatch:              d.ifMatch(o.Condition),
+			Metadata:             o.Metadata,
+			ServerSideEncryption: b.encryption,
+			SSEKMSKeyId:          b.kmsKey,
+		}
+		if d.sha256 {
+			in.ChecksumSHA256, err = checksum(ctx, sha256.New(), body)
+		} else {
+			in.ContentMD5, err = checksum(ctx, md5.New(), body)
+		}
+		if err == nil {
+			out, err = b.client.PutObject(ctx, in, d.apply)
+		}
+		return err
+	})
 	if err != nil {
-		return driver.Attrs{}, b.classify(err, needsPut)
+		return driver.Attrs{}, err
 	}
 	_, err = fromS3(out.ResultMetadata)
 	return driver.Attrs{Size: body.Size(), Version: version(out.ETag)}, err
 }
 
+func checksum(ctx context.Context, sum hash.Hash, body *io.SectionReader) (*string, error) {
+	if err := cloud.Copy(ctx, sum, body); err != nil {
+		return nil, &driver.Error{Outcome: driver.NotApplied, Err: err}
+	}
+	return aws.String(base64.StdEncoding.EncodeToString(sum.Sum(nil))), nil
+}
+
 func (b *bucket) Delete(ctx context.Context, key string, o driver.DeleteOptions) error {
-	in := &s3.DeleteObjectInput{Bucket: &b.name, Key: &key}
-	switch o.Condition.Kind {
-	case driver.Always:
-	case driver.IfVersion:
-		in.IfMatch = aws.String(string(o.Condition.Version))
-	default:
+	if o.Condition.Kind != driver.Always && o.Condition.Kind != driver.IfVersion {
 		return driver.ErrUnsupported
 	}
-	out, err := b.client.DeleteObject(ctx, in)
+	var out *s3.DeleteObjectOutput
+	err := b.send(ctx, needsDelete, func(d dialect) (err error) {
+		out, err = b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: d.ifMatch(o.Condition)}, d.apply)
+		return err
+	})
 	if err != nil {
-		return b.classify(err, needsDelete)
+		return err
 	}
 	// The answer has no version to tell it from a server that says 200 to anything.
 	reply, err := fromS3(out.ResultMetadata)
@@ -124,7 +152,7 @@ func (b *bucket) Delete(ctx context.Context, key string, o driver.DeleteOptions)
 func (b *bucket) List(ctx context.Context, o driver.ListOptions) (driver.Page, error) {
 	// URL encoding lets through the keys that XML cannot hold.
 	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &o.Prefix, EncodingType: types.EncodingTypeUrl}
-	if strings.HasSuffix(b.name, "--x-s3") { // a directory bucket lists whole folders only; the caller filters
+	if isDirectoryBucket(b.name) { // it lists whole folders only; the caller filters
 		in.Prefix = aws.String(o.Prefix[:strings.LastIndex(o.Prefix, "/")+1])
 	}
 	if o.ByFolder {
@@ -136,9 +164,13 @@ func (b *bucket) List(ctx context.Context, o driver.ListOptions) (driver.Page, e
 	if o.Limit > 0 {
 		in.MaxKeys = aws.Int32(int32(min(o.Limit, 1000)))
 	}
-	out, err := b.client.ListObjectsV2(ctx, in)
+	var out *s3.ListObjectsV2Output
+	err := b.send(ctx, needsList, func(d dialect) (err error) {
+		out, err = b.client.ListObjectsV2(ctx, in, d.apply)
+		return err
+	})
 	if err != nil {
-		return driver.Page{}, b.classify(err, needsList)
+		return driver.Page{}, err
 	}
 	return page(out)
 }

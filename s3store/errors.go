@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
-	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -53,12 +54,44 @@ func hasAmazonHeader(header http.Header) bool {
 
 // classify turns the SDK's error into the driver's. denied is the hint for a 403.
 func (b *bucket) classify(err error, denied string) error {
-	if isCredentialsFailure(err) {
-		return credentialsFailure(err)
+	if classified, ok := errors.AsType[*driver.Error](err); ok { // by our checksum or our credentials
+		return classified
 	}
+	if strings.Contains(err.Error(), "get identity: ") { // the SDK has no type for it
+		return sessionFailure(err)
+	}
+	failure := b.classifyReply(err, denied)
+	if advice := b.addressingAdvice(failure); advice != "" {
+		failure.Hint = strings.TrimSpace(failure.Hint + " " + advice)
+	}
+	return failure
+}
+
+var quotedAnswer = regexp.MustCompile(`StatusCode: ([1-5]\d\d)`)
+
+// sessionFailure classifies the failure to get a directory bucket's session, which comes
+// before the request itself. The SDK keeps only its text.
+func sessionFailure(err error) error {
+	failure := &driver.Error{Outcome: driver.NotApplied, Message: cloud.Explanation(err)}
+	if found := quotedAnswer.FindStringSubmatch(err.Error()); found != nil {
+		status, _ := strconv.Atoi(found[1]) // three digits always parse
+		failure = cloud.Status(status, failure.Message, err)
+	}
+	switch {
+	case failure.Outcome == driver.MayHaveApplied:
+		failure.Outcome = driver.NotApplied
+	case errors.Is(failure, driver.ErrNotFound):
+		refine(failure, "NoSuchBucket")
+	case errors.Is(failure, driver.ErrAccessDenied):
+		cloud.BlameCredentials(failure, "A directory bucket needs s3express:CreateSession.")
+	}
+	return failure
+}
+
+func (b *bucket) classifyReply(err error, denied string) *driver.Error {
 	answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if !ok && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
-		return &driver.Error{Outcome: driver.Refused, Err: err} // the request could not be built
+		return &driver.Error{Outcome: driver.Refused, Message: cloud.Explanation(err)} // the request could not be built
 	}
 	if !ok || answer.HTTPStatusCode() == 0 {
 		return cloud.Transport(err)
@@ -80,7 +113,7 @@ func (b *bucket) classify(err error, denied string) error {
 	refine(failure, code)
 
 	region := header.Get("X-Amz-Bucket-Region")
-	if ours := b.client.Options().Region; region != "" && region != ours && status <= http.StatusBadRequest {
+	if ours := b.region(*b.dialect.Load()); region != "" && region != ours && status <= http.StatusBadRequest {
 		failure.Hint = fmt.Sprintf("The bucket is in the region %s, not %s: set the region to %[1]s.", region, ours)
 	}
 	return failure
@@ -97,9 +130,11 @@ func refine(failure *driver.Error, code string) {
 	case "SlowDown", "RequestTimeout":
 		failure.Outcome = driver.NotApplied
 	case "ExpiredToken", "TokenRefreshRequired":
-		failure.Sentinel, failure.Hint = driver.ErrAccessDenied, "The credentials have expired: renew them."
+		cloud.BlameCredentials(failure, "The credentials have expired: renew them.")
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken":
-		failure.Sentinel, failure.Hint = driver.ErrAccessDenied, "The credentials are not valid for this endpoint."
+		cloud.BlameCredentials(failure, "The credentials are not valid for this endpoint.")
+	case "InvalidObjectState":
+		failure.Sentinel, failure.Hint = nil, "The object has been archived, as in Glacier. Restore it, for instance with aws s3api restore-object, and keep lifecycle rules from archiving this prefix."
 	case "RequestTimeTooSkewed":
 		failure.Hint = "This machine's clock is too far from the service's."
 	case "PermanentRedirect", "AuthorizationHeaderMalformed":
@@ -109,23 +144,4 @@ func refine(failure *driver.Error, code string) {
 	case "NotImplemented":
 		failure.Sentinel = driver.ErrUnsupported
 	}
-}
-
-// isCredentialsFailure goes by the text, since the SDK has no type for it. It must
-// come first: the failure may wrap a 404 of the metadata service.
-func isCredentialsFailure(err error) bool {
-	return strings.Contains(err.Error(), "get identity: ")
-}
-
-func credentialsFailure(err error) error {
-	failure := &driver.Error{
-		Outcome: driver.Refused,
-		Message: "no AWS credentials: " + err.Error(),
-		Hint:    "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or sign in again.",
-		Err:     err,
-	}
-	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok { // its text quotes the process's output
-		failure.Message = "no AWS credentials: the profile's credential_process failed"
-	}
-	return failure
 }

@@ -5,17 +5,14 @@ package s3store
 import (
 	"cmp"
 	"context"
+	"crypto/fips140"
 	"errors"
 	"fmt"
-	"net/http"
+	"log/slog"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go/logging"
 
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -28,16 +25,17 @@ type Config struct {
 	Bucket string
 	// Prefix is the datastore's place in the bucket. Slashes around it are trimmed.
 	Prefix string
-	// Region is the bucket's region. It defaults to that of the AWS
-	// configuration, and then to us-east-1.
+	// Region is the bucket's region. Without it, the first request goes to that of the
+	// AWS configuration, or to us-east-1, and follows the service's answer from there.
 	Region string
 	// Endpoint is the URL of an S3-compatible service, with its scheme.
 	Endpoint string
 	// ForcePathStyle puts the bucket in the path and not in the host name, as
-	// most self-hosted services need.
+	// most self-hosted services need. An endpoint from AWS_ENDPOINT_URL does not imply it.
 	ForcePathStyle bool
 	// Client, if set, supplies the credentials, transport and middleware, in
 	// place of the three fields above. A copy is used, with retries turned off.
+	// Give its transport HTTP/2 pings, and its requests for credentials a time limit.
 	Client *s3.Client
 	// ServerSideEncryption is sent with every write, for buckets whose policy
 	// demands it: "AES256", "aws:kms" or "aws:kms:dsse".
@@ -70,26 +68,25 @@ func newBucket(ctx context.Context, c Config) (*bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bucket{name: name}
+	b := &bucket{name: name, log: cmp.Or(c.Options.Logger, slog.New(slog.DiscardHandler))}
 	if b.encryption, b.kmsKey, err = encryption(c); err != nil {
 		return nil, err
 	}
-	client := c.Client
-	if client == nil {
-		if client, b.transport, err = defaultClient(ctx, c); err != nil {
-			return nil, err
-		}
-	} else if c.Region != "" || c.Endpoint != "" || c.ForcePathStyle {
-		return nil, errors.New("give either Client, or Region, Endpoint and ForcePathStyle")
+	switch {
+	case c.Client == nil:
+		err = b.connectByDefault(ctx, c)
+	case c.Region != "" || c.Endpoint != "" || c.ForcePathStyle:
+		err = errors.New("give either Client, or Region, Endpoint and ForcePathStyle")
+	default:
+		b.connect(c.Client.Options(), nil)
 	}
-	b.client = s3.New(client.Options(), func(o *s3.Options) {
-		// The SDK's retry would turn a lost reply into a plain 412.
-		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-		// Several services refuse the default CRC32 trailer. Writes carry
-		// Content-MD5 instead, which Object Lock accepts too.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	})
+	if err != nil {
+		return nil, err
+	}
+	b.dialect.Store(&dialect{sha256: isDirectoryBucket(name) || fips140.Enforced()})
+	for _, mistake := range b.Mistakes() {
+		b.log.WarnContext(ctx, mistake.What, "fix", mistake.Fix)
+	}
 	return b, nil
 }
 
@@ -108,35 +105,4 @@ func encryption(c Config) (kind types.ServerSideEncryption, kmsKey *string, err 
 		err = fmt.Errorf(`the server-side encryption %q is not "AES256", "aws:kms" or "aws:kms:dsse"`, kind)
 	}
 	return kind, kmsKey, err
-}
-
-func defaultClient(ctx context.Context, c Config) (*s3.Client, *http.Transport, error) {
-	endpoint, err := cloud.Endpoint(c.Endpoint)
-	if err != nil {
-		return nil, nil, err
-	}
-	// Only a buildable client can take the certificates of AWS_CA_BUNDLE.
-	buildable := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConns, t.MaxIdleConnsPerHost = cloud.IdleConnections, cloud.IdleConnections
-	})
-	settings, err := config.LoadDefaultConfig(ctx,
-		config.WithHTTPClient(buildable),
-		config.WithRegion(strings.TrimSpace(c.Region)),
-		config.WithDefaultRegion("us-east-1"),
-		config.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would ask the metadata service now
-		config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, nil, fmt.Errorf("load the AWS configuration: %w", err)
-	}
-	if withCertificates, ok := settings.HTTPClient.(*awshttp.BuildableClient); ok {
-		buildable = withCertificates
-	}
-	transport := buildable.GetTransport() // a copy, whose connections Close can reach
-	return s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.HTTPClient = cloud.Client(transport)
-		o.UsePathStyle = c.ForcePathStyle
-		if endpoint != "" {
-			o.BaseEndpoint = &endpoint
-		}
-	}), transport, nil
 }

@@ -4,14 +4,9 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -104,18 +99,13 @@ func TestEveryWriteMeetsTheServicesDemands(t *testing.T) {
 func TestWritesOverTLSArePlainAndUseTheCABundle(t *testing.T) {
 	p := rig.New(t, rig.S3).Proxy(t)
 	p.Script(demandChecksum)
-	upstream, err := url.Parse(p.Endpoint)
-	require.NoError(t, err)
-	front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(upstream))
-	defer front.Close()
+	front := rig.OverTLS(t, p.Endpoint)
 
-	err = open(t, p, s3store.Config{Endpoint: front.URL}).Root().Put(t.Context(), "k", nil)
+	err := open(t, p, s3store.Config{Endpoint: front.URL}).Root().Put(t.Context(), "k", nil)
 	require.ErrorContains(t, err, "certificate is trusted")
 	require.NotErrorIs(t, err, controlplane.ErrOutcomeUnknown)
 
-	bundle := filepath.Join(t.TempDir(), "ca.pem")
-	require.NoError(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
-	t.Setenv("AWS_CA_BUNDLE", bundle)
+	t.Setenv("AWS_CA_BUNDLE", front.Certificates)
 	writeEveryWay(t, open(t, p, s3store.Config{Endpoint: front.URL}))
 	require.Equal(t, "bytes", p.Contents(t)["file"])
 }

@@ -28,15 +28,16 @@ func (a *app) doctor() *cobra.Command {
 		Use:   "doctor",
 		Short: "Find out whether the datastore is safe for a lease",
 		Long: `Try each permission and each conditional request on scratch records, which are
-then removed. Look for legacy indexes, unregistered namespaces, and lease records
-that an old client moved. It is safe to run beside a holder.
+then removed. Check the address and the bucket's clock, and name the service's
+quirks. Look for legacy indexes, unregistered namespaces, and lease records that
+an old client moved. It is safe to run beside a holder.
 
 The exit status is 1 only if a lease would be unsafe or cannot work.`,
 		Example: `  bucketplane --datastore 's3://acme/prod?endpoint=https://storage.example.com' doctor
   bucketplane doctor --json`,
 		Args: arguments(0, 0),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			findings, err := doctor.Examine(ctx, a.datastore)
+			findings, err := doctor.Examine(ctx, a.datastore, a.logger())
 			result := doctorResult{Safe: err == nil && doctor.Safe(findings)}
 			const row = "%-18s  %-7s  %s"
 			lines := []string{fmt.Sprintf(row, "CHECK", "RESULT", "DETAIL")}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -41,7 +40,7 @@ Each hold has a fence: a number higher than that of any hold before it.`,
 // onLease is action for a command that looks at the lease without taking it.
 func (a *app) onLease(run func(context.Context, *lease.Lease, []string) error) func(*cobra.Command, []string) error {
 	return a.action(func(ctx context.Context, args []string) error {
-		l, err := lease.New(a.datastore.Provider(), lease.Options{Logger: slog.New(warnings{})})
+		l, err := lease.New(a.datastore.Provider(), lease.Options{Logger: a.logger()})
 		if err != nil {
 			return err
 		}

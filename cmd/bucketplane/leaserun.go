@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"os"
 	"os/signal"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
@@ -117,46 +115,4 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 		return err
 	}
 	return exit{status: result.ExitCode}
-}
-
-// acquire takes the lease, or gives up after f.wait. Until a holder is found it
-// allows a little longer, so that a short wait still gets a lease that is free.
-func (a *app) acquire(ctx context.Context, f runFlags) (hold *lease.Hold, err error) {
-	const leastTry = 15 * time.Second
-	deadline := time.Now().Add(f.wait)
-	waiting, giveUp := context.WithTimeout(ctx, max(f.wait, leastTry))
-	defer giveUp()
-	enforceDeadline := sync.OnceFunc(func() { time.AfterFunc(time.Until(deadline), giveUp) })
-
-	o := lease.Options{TTL: f.ttl, Logger: slog.New(warnings{}), OnWait: func(s lease.Status) {
-		enforceDeadline()
-		say(fmt.Sprintf("waiting up to %s for %s", max(time.Until(deadline), 0).Round(time.Second), describe(s)))
-	}}
-	if f.floor > 0 {
-		o.Floor = func(context.Context) (int64, error) { return f.floor, nil }
-	}
-	l, err := lease.New(a.datastore.Provider(), o)
-	if err != nil {
-		return nil, mistake(err) // our providers all declare, so it is the TTL
-	}
-	if f.wait == 0 {
-		hold, err = l.TryAcquire(ctx)
-	} else {
-		hold, err = l.Acquire(waiting)
-	}
-	if ctx.Err() != nil || !errors.Is(err, lease.ErrHeld) {
-		return hold, err
-	}
-	if f.heldStatus == 0 { // the caller expects it, and cron would mail any message
-		confirm("Not run: " + heldMessage(err))
-		return nil, exit{}
-	}
-	return nil, exit{status: f.heldStatus, cause: errors.New(heldMessage(err))}
-}
-
-func heldMessage(err error) string {
-	if held, ok := errors.AsType[*lease.HeldError](err); ok {
-		return "the lease is held: " + describe(held.Status)
-	}
-	return err.Error()
 }

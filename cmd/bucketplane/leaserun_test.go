@@ -130,3 +130,21 @@ func TestTheChildDiesWithItsSupervisor(t *testing.T) {
 	p.signal(syscall.SIGKILL)
 	assert.Eventually(t, func() bool { return !rig.Running(child) }, 30*time.Second, 5*time.Millisecond)
 }
+
+func TestAScriptThatCannotStartIsToldWhatItLacks(t *testing.T) {
+	for script, says := range map[string]string{"echo hello\n": "make #!/bin/sh its very first line", "#!/bin/sh\r\necho hello\r\n": "Windows line endings"} {
+		path := filepath.Join(t.TempDir(), "job")
+		require.NoError(t, os.WriteFile(path, []byte(script), 0o755))
+		requireExit(t, run(t, t.TempDir(), "lease", "run", path), 1, says)
+	}
+}
+
+func TestKillingLeaseRunEndsTheCommandsWholeGroup(t *testing.T) {
+	t.Parallel()
+	p := start(t, t.TempDir(), underLease("", `sleep 1; sleep 150 & echo $$ $!; wait`)...)
+	p.await("stdout", "\n")
+	p.signal(syscall.SIGKILL)
+	for _, pid := range numbers(t, p.output("stdout")) {
+		assert.Eventually(t, func() bool { return !rig.Running(pid) }, 30*time.Second, 10*time.Millisecond, "a process of the group lives on")
+	}
+}

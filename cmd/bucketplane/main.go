@@ -13,6 +13,7 @@ import (
 )
 
 func main() {
+	supervise.GuardIfAsked()
 	ctx := interruptible()
 	a := &app{}
 	cmd, err := a.root().ExecuteContextC(ctx)

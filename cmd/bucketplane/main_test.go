@@ -51,7 +51,7 @@ func buildAndRun(m *testing.M) error {
 		}
 	}
 	// The parallel tests mostly wait for leases to run out. -parallel overrides this.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "32"); err != nil {
 		return err
 	}
 	rig.Isolate()

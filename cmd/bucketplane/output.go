@@ -2,14 +2,11 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/term"
 
@@ -78,29 +75,6 @@ func confirm(message string) {
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
-
-// warnings is a log handler that says what is at least a warning.
-type warnings struct{}
-
-func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
-func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
-func (w warnings) WithGroup(string) slog.Handler                  { return w }
-
-func (warnings) Handle(_ context.Context, record slog.Record) error {
-	message := "warning: " + record.Message
-	record.Attrs(func(attribute slog.Attr) bool {
-		message += fmt.Sprintf("; %s: %s", attribute.Key, attribute.Value)
-		return true
-	})
-	// A renewal logs through here, and must not wait long for a stderr that nobody reads.
-	said := make(chan struct{})
-	go func() { say(message); close(said) }()
-	select {
-	case <-said:
-	case <-time.After(50 * time.Millisecond):
-	}
-	return nil
-}
 
 // count returns "1 file" or "2 files".
 func count(n int, noun string) string {

@@ -22,6 +22,7 @@ type app struct {
 	url       string
 	namespace string
 	json      bool
+	verbose   bool
 
 	started   bool                    // cobra has accepted the command line
 	datastore *controlplane.Datastore // open while an action runs
@@ -54,6 +55,7 @@ because it exists, is held or conflicts; 5 lease lost; 128+n signal n.`,
 	flags.StringVar(&a.url, "datastore", "", "the datastore's `URL` or directory (default $"+datastoreVariable+")")
 	flags.StringVar(&a.namespace, "namespace", "", "the `name` of the namespace for records and files (default: the root)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr which requests are retried, and what is being waited for")
 
 	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.migrate(), a.enableV3(), a.lease(), a.doctor())
 	root.InitDefaultCompletionCmd()
@@ -132,7 +134,7 @@ func (a *app) action(run func(ctx context.Context, args []string) error) func(*c
 					", to s3://bucket/prefix, gs://bucket/prefix or ./dir"))
 			}
 		}
-		if a.datastore, err = anystore.Open(cmd.Context(), a.url, controlplane.Options{}); err != nil {
+		if a.datastore, err = anystore.Open(cmd.Context(), a.url, controlplane.Options{Logger: a.logger()}); err != nil {
 			return mistake(err)
 		}
 		defer a.datastore.Close()

@@ -2,7 +2,10 @@
 //
 // A driver translates one call into one request and classifies the answer. It
 // never retries, and it does not check keys: package controlplane does both,
-// once for all back ends. Hand a [Bucket] to controlplane.New to use it.
+// once for all back ends. It may only reword a request that the service has
+// refused outright, for instance to follow a bucket to its region.
+//
+// Hand a [Bucket] to controlplane.New to use it.
 package driver
 
 import (

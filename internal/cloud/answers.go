@@ -18,6 +18,9 @@ import (
 // the result with what its service says. detail is the service's own words.
 func Status(status int, detail string, cause error) *driver.Error {
 	failure := &driver.Error{Outcome: driver.Refused, Message: fmt.Sprintf("HTTP %d", status), Err: cause}
+	if status != http.StatusNotFound && status != http.StatusPreconditionFailed { // those are everyday answers, about a key
+		detail = hideSecrets(detail)
+	}
 	if detail != "" {
 		failure.Message += " " + text.Excerpt(detail)
 	}
@@ -43,18 +46,28 @@ func Status(status int, detail string, cause error) *driver.Error {
 
 // Transport classifies a request that got no answer.
 func Transport(err error) *driver.Error {
-	failure := &driver.Error{Outcome: driver.MayHaveApplied, Err: err}
+	failure := &driver.Error{Outcome: driver.MayHaveApplied, Message: hideSecrets(err.Error()), Err: err}
 	if u, ok := errors.AsType[*url.Error](err); ok {
-		failure.Message = u.Err.Error() // without the URL, which may hold an API key
+		failure.Message = hideSecrets(u.Err.Error()) // without the URL, which may hold an API key
+	}
+	if strings.Contains(failure.Message, "invalid header field value") { // net/http has no type for it
+		failure.Outcome, failure.Hint = driver.Refused, "Nothing was sent. Look for a line break in the credentials."
 	}
 	const hint = "Check the endpoint, and that the service can be reached from here."
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
 		failure.Outcome, failure.Hint = driver.NotApplied, hint
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		failure.Outcome, failure.Hint = driver.Refused, "Check the endpoint's scheme, and that its certificate is trusted here."
 	}
 	return failure
+}
+
+// ClocksDiffer reports whether a reply's Date is so far from t that a signature or a token
+// dated t would be refused.
+func ClocksDiffer(reply http.Header, t time.Time) bool {
+	date, err := http.ParseTime(reply.Get("Date"))
+	return err == nil && date.Sub(t).Abs() > 4*time.Minute
 }
 
 // WrongEndpoint reports an answer that is not of the service's kind.

@@ -5,15 +5,10 @@ package cloud
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 )
-
-// IdleConnections is how many connections a driver keeps for reuse. It is above
-// any default concurrency, so that waves of calls do not reconnect.
-const IdleConnections = 128
 
 var bucketPattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,253}[A-Za-z0-9])?$`)
 
@@ -58,13 +53,4 @@ func Endpoint(given string) (string, error) {
 		return "", fmt.Errorf("the endpoint %q is not an http:// or https:// URL", given)
 	}
 	return strings.TrimRight(u.String(), "/"), nil
-}
-
-// Client returns an HTTP client that follows no redirect, since following one
-// can turn a write into a read that succeeds.
-func Client(transport http.RoundTripper) *http.Client {
-	return &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
 }

@@ -34,6 +34,9 @@ func Classify(err error) *driver.Error {
 // a missing bucket and every other refusal will not.
 func MayPass(err error) bool { return Classify(err).Outcome != driver.Refused }
 
+// Permanent marks a failure of our own that trying again will not mend.
+func Permanent(err error) error { return &driver.Error{Outcome: driver.Refused, Err: err} }
+
 // ErrCredentials is matched, beside any sentinel, by a failure of the credentials
 // themselves. Unlike the denial of one key, it awaits every other request too.
 var ErrCredentials = errors.New("the credentials are missing, invalid or expired")

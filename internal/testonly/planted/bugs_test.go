@@ -42,7 +42,7 @@ var bugs = []bug{
 	{"the move does not skip writer", "controlplane/provider.go",
 		"strings.HasPrefix(key, layout.Writer) || ", "", conformance, "did not leave a datastore-wide record"},
 	{"S3 creates without a condition", "s3store/bucket.go",
-		`in.IfNoneMatch = aws.String("*")`, "", conformance, "racers were told that they created"},
+		`ifNoneMatch = aws.String("*")`, "", conformance, "racers were told that they created"},
 	{"a lost create is settled by equal bytes", "controlplane/write.go",
 		"id := rand.Text()", `sent, _ := io.ReadAll(io.NewSectionReader(w.body, 0, w.body.Size())); id := fmt.Sprintf("%x", sent) + rand.Text()[:0]`, histories, illegal},
 	{"403 is read as absent", "internal/cloud/answers.go",

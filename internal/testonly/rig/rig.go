@@ -6,6 +6,7 @@
 package rig
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -27,6 +28,13 @@ func Main(m *testing.M) {
 	code := m.Run()
 	Shutdown()
 	os.Exit(code)
+}
+
+// MainSideBySide is [Main] for a package whose parallel tests mostly wait, so that many
+// can run at once.
+func MainSideBySide(m *testing.M) {
+	must(flag.Set("test.parallel", "64"))
+	Main(m)
 }
 
 // Isolate gives this process and its children static credentials, and keeps the

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -44,38 +45,45 @@ func Safe(findings []Finding) bool {
 // Examine runs the checks, and returns one finding for each. It writes only
 // scratch keys, and removes them even if ctx ends; the finding "delete" names any
 // that stay. If ctx ends, that is the error, and the checks not done are skipped.
-func Examine(ctx context.Context, d *controlplane.Datastore) ([]Finding, error) {
-	t := &trial{scratch: newScratch(d)}
+func Examine(ctx context.Context, d *controlplane.Datastore, log *slog.Logger) ([]Finding, error) {
+	t := &trial{scratch: newScratch(d, log)}
 	s := &survey{datastore: d}
 
-	var findings []Finding
-	run := func(name string, check func(context.Context) Finding) {
+	run := func(name string, check func(context.Context) Finding) Finding {
 		f := skipped("the datastore takes no write")
 		if !t.unusable && ctx.Err() == nil {
+			log.DebugContext(ctx, "checking "+name)
 			f = check(ctx)
 		}
 		if ctx.Err() != nil {
 			f = skipped("interrupted")
 		}
-		findings = append(findings, f.named(name))
+		return f.named(name)
 	}
-	run("write", t.write)
-	run("read", t.read)
-	run("list", t.list)
-	run("overwrite", t.overwrite)
-	run("create-only", t.createOnly)
-	run("swap", t.swap)
-	run("conditional-delete", t.conditionalDelete)
+	findings := []Finding{
+		run("write", t.write),
+		run("read", t.read),
+		run("list", t.list),
+		run("overwrite", t.overwrite),
+		run("create-only", t.createOnly),
+		run("swap", t.swap),
+		run("conditional-delete", t.conditionalDelete),
+	}
+	clock := run("clock", t.clock) // it writes, so it runs before the clean-up
 
 	tidying, cancel := pace.Outlast(ctx, 15*time.Second)
 	defer cancel()
-	findings = append(findings, t.delete(tidying).named("delete"))
-
-	run("format", s.format)
-	run("legacy-indexes", s.legacyIndexes)
-	run("namespaces", s.namespaces)
-	run("moved-leases", s.movedLeases)
-	return findings, pace.Ended(ctx)
+	// New checks go last, since a script may know a finding by its place.
+	return append(findings,
+		t.delete(tidying).named("delete"),
+		run("format", s.format),
+		run("legacy-indexes", s.legacyIndexes),
+		run("namespaces", s.namespaces),
+		run("moved-leases", s.movedLeases),
+		clock,
+		run("service", t.service),
+		run("location", t.location),
+	), pace.Ended(ctx)
 }
 
 func (f Finding) named(check string) Finding {

@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.MainSideBySide(m) }
 
 type results = map[string]doctor.Result
 
@@ -25,7 +26,7 @@ type report struct {
 
 func examine(t *testing.T, d *controlplane.Datastore) report {
 	t.Helper()
-	findings, err := doctor.Examine(t.Context(), d)
+	findings, err := doctor.Examine(t.Context(), d, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	r := report{map[string]doctor.Finding{}, results{}, doctor.Safe(findings)}
 	for _, f := range findings {
@@ -52,7 +53,9 @@ func on(site *rig.Site, want results) results {
 }
 
 func TestASoundDatastoreIsSafeAndUnchanged(t *testing.T) {
+	t.Parallel()
 	rig.On(t, []rig.Kind{rig.S3, rig.GCS, rig.Directory, rig.Memory}, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
 		site.Plant(t, "_control/writer/fence-000000000001", "held")
 		before := site.Contents(t)
 
@@ -64,6 +67,7 @@ func TestASoundDatastoreIsSafeAndUnchanged(t *testing.T) {
 }
 
 func TestOnlyKeysThatNoMigrationMovesAreWritten(t *testing.T) {
+	t.Parallel()
 	d := rig.Intercept(rig.New(t, rig.Memory).Open(t), controlplane.Options{},
 		func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
 			if call.Mutates() {
@@ -75,6 +79,7 @@ func TestOnlyKeysThatNoMigrationMovesAreWritten(t *testing.T) {
 }
 
 func TestAnInterruptionAtAnyRequestLeavesNoScratchKeys(t *testing.T) {
+	t.Parallel()
 	for stopAt := 1; stopAt <= 25; stopAt++ {
 		site := rig.New(t, rig.Memory)
 		ctx, interrupt := context.WithCancel(t.Context())
@@ -88,7 +93,7 @@ func TestAnInterruptionAtAnyRequestLeavesNoScratchKeys(t *testing.T) {
 			return do(ctx)
 		})
 
-		findings, err := doctor.Examine(ctx, d)
+		findings, err := doctor.Examine(ctx, d, slog.New(slog.DiscardHandler))
 		assert.Equal(t, ctx.Err(), err)
 		assert.True(t, doctor.Safe(findings), "an interruption is not a fault of the datastore: %v", findings)
 		assert.Empty(t, site.Keys(t), "stopped at request %d", stopAt)
@@ -97,6 +102,7 @@ func TestAnInterruptionAtAnyRequestLeavesNoScratchKeys(t *testing.T) {
 }
 
 func TestWhatTheDatastoreHoldsIsReported(t *testing.T) {
+	t.Parallel()
 	const (
 		legacy, registration = "infra/.datastore-index.json", "infra/.namespace.json"
 		moved                = "infra/_control/writer/fence-000000000007"
@@ -121,6 +127,7 @@ func TestWhatTheDatastoreHoldsIsReported(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 				for _, key := range test.keys {
 					site.Plant(t, key, "{}")
@@ -135,6 +142,7 @@ func TestWhatTheDatastoreHoldsIsReported(t *testing.T) {
 }
 
 func TestAFenceThatWasTakenAgainAfterAMoveIsUnsafe(t *testing.T) {
+	t.Parallel()
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		site.Plant(t, "infra/_control/writer/fence-000000000001", "the first holder's")

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -24,21 +25,25 @@ import (
 // lease's records: no migration moves them, the lease ignores them, and the
 // permissions that count are the ones there.
 type scratch struct {
-	bucket driver.Bucket
-	root   string // the whole key of the root's control folder
-	stem   string // what each key starts with, under root
+	bucket   driver.Bucket
+	log      *slog.Logger
+	location string
+	root     string // the whole key of the root's control folder
+	stem     string // what each key starts with, under root
 
 	mu      sync.Mutex
 	written map[string]bool // the names that may hold something
 }
 
-func newScratch(d *controlplane.Datastore) *scratch {
+func newScratch(d *controlplane.Datastore, log *slog.Logger) *scratch {
 	bucket, prefix := rawdriver.Of(d)
 	return &scratch{
-		bucket:  bucket,
-		root:    prefix + layout.Control + "/",
-		stem:    layout.Writer + "doctor-" + strings.ToLower(rand.Text()[:12]) + "-",
-		written: map[string]bool{},
+		bucket:   bucket,
+		log:      log,
+		location: d.Root().Location(),
+		root:     prefix + layout.Control + "/",
+		stem:     layout.Writer + "doctor-" + strings.ToLower(rand.Text()[:12]) + "-",
+		written:  map[string]bool{},
 	}
 }
 
@@ -48,12 +53,13 @@ func (s *scratch) key(name string) string { return s.root + s.stem + name }
 type stored struct {
 	data    string
 	version driver.Version
+	age     time.Duration // of one that was read
 }
 
 // write stores bytes that no other write has, so that they tell whose it was.
 func (s *scratch) write(ctx context.Context, name string, condition driver.Condition) (stored, error) {
 	w := stored{data: "Scratch of bucketplane doctor; it may be deleted. " + rand.Text()}
-	lost, err := retry(ctx, func(ctx context.Context) error {
+	lost, err := s.retry(ctx, func(ctx context.Context) error {
 		body := io.NewSectionReader(strings.NewReader(w.data), 0, int64(len(w.data)))
 		attrs, err := s.bucket.Write(ctx, s.key(name), body, driver.WriteOptions{Condition: condition})
 		w.version = attrs.Version
@@ -76,14 +82,14 @@ func (s *scratch) write(ctx context.Context, name string, condition driver.Condi
 }
 
 func (s *scratch) read(ctx context.Context, name string) (found stored, err error) {
-	_, err = retry(ctx, func(ctx context.Context) error {
+	_, err = s.retry(ctx, func(ctx context.Context) error {
 		body, attrs, err := s.bucket.Read(ctx, s.key(name))
 		if err != nil {
 			return err
 		}
 		defer body.Close()
 		data, err := io.ReadAll(io.LimitReader(body, 1024))
-		found = stored{string(data), attrs.Version}
+		found = stored{string(data), attrs.Version, attrs.Age}
 		return err
 	})
 	return found, err
@@ -95,7 +101,7 @@ func (s *scratch) listed(ctx context.Context, name string) (bool, error) {
 	o := driver.ListOptions{Prefix: s.root + s.stem}
 	for range mostPages {
 		var page driver.Page
-		if _, err := retry(ctx, func(ctx context.Context) (err error) {
+		if _, err := s.retry(ctx, func(ctx context.Context) (err error) {
 			page, err = s.bucket.List(ctx, o)
 			return err
 		}); err != nil {
@@ -110,7 +116,7 @@ func (s *scratch) listed(ctx context.Context, name string) (bool, error) {
 }
 
 func (s *scratch) delete(ctx context.Context, name string, condition driver.Condition) error {
-	_, err := retry(ctx, func(ctx context.Context) error {
+	_, err := s.retry(ctx, func(ctx context.Context) error {
 		return s.bucket.Delete(ctx, s.key(name), driver.DeleteOptions{Condition: condition})
 	})
 	if errors.Is(err, driver.ErrNotFound) {
@@ -132,7 +138,7 @@ func (s *scratch) clear(ctx context.Context) (left []string, err error) {
 
 // retry sends a request until it gets an answer; being throttled or raced is none.
 // lost reports that some attempt failed in a way that may have applied.
-func retry(ctx context.Context, send func(context.Context) error) (lost bool, err error) {
+func (s *scratch) retry(ctx context.Context, send func(context.Context) error) (lost bool, err error) {
 	const mostAttempts, mostLosses = 8, 3
 	if err := pace.Ended(ctx); err != nil {
 		return false, err
@@ -148,6 +154,7 @@ func retry(ctx context.Context, send func(context.Context) error) (lost bool, er
 		if n == mostAttempts || losses == mostLosses || pace.Sleep(ctx, failure.Pauses.Delay(n-1)) != nil {
 			return losses > 0, err
 		}
+		s.log.WarnContext(ctx, failure.RetryMessage, "location", s.location, "attempt", n, "error", err.Error())
 	}
 }
 

@@ -101,10 +101,11 @@ func (t *trial) createOnly(ctx context.Context) Finding {
 	}
 	switch err := t.put(ctx, ifAbsent); {
 	case err == nil:
-		return Finding{Result: Failed, Detail: "the endpoint ignores create-only, so two writers could get one fence",
-			Next: "A lease needs the service to honour it. " + otherService}
+		return Finding{Result: Failed,
+			Detail: "the endpoint ignores create-only, so two writers could get one fence (as MinIO before May 2024, Garage, and GCS through its S3 interface do)",
+			Next:   "A lease needs the service to honour it. " + otherService}
 	case errors.Is(err, driver.ErrUnsupported):
-		return Finding{Result: Failed, Detail: "the endpoint has no create-only writes: " + err.Error(),
+		return Finding{Result: Failed, Detail: "the endpoint has no create-only writes (like Backblaze B2): " + err.Error(),
 			Next: "A lease needs the service to offer them. " + otherService}
 	case !errors.Is(err, driver.ErrConflict):
 		return trouble(Failed, "no lease can be taken", err)
@@ -116,7 +117,7 @@ func (t *trial) createOnly(ctx context.Context) Finding {
 		}
 		if winners != 1 {
 			return Finding{Result: Failed, Detail: fmt.Sprintf("%d of %d racers created one key, and exactly one must", winners, racers),
-				Next: "A lease needs the service to create atomically. " + otherService}
+				Next: "A lease needs the service to create atomically, which Ceph does not on a versioned bucket. " + otherService}
 		}
 	}
 	return ok(fmt.Sprintf("a second create is refused, and one of %d racers wins", racers))
@@ -168,8 +169,9 @@ func (t *trial) conditionalDelete(ctx context.Context) Finding {
 	}
 	err := t.scratch.delete(ctx, record, ifVersion(t.stale))
 	if err == nil {
-		return Finding{Result: Warning, Detail: "the endpoint ignores the condition on a delete, so a write just before one can be lost",
-			Next: "Stop whatever writes root records before a migration, and push one at a time."}
+		return Finding{Result: Warning,
+			Detail: "the endpoint ignores the condition on a delete (as Cloudflare R2, MinIO and Hetzner do), so a write just before one can be lost",
+			Next:   "Stop whatever writes root records before a migration, and push one at a time."}
 	}
 	if errors.Is(err, driver.ErrConflict) {
 		err = t.scratch.delete(ctx, record, ifVersion(t.current.version))

@@ -30,6 +30,7 @@ func notImplemented(x *rig.Exchange) { x.Fail(http.StatusNotImplemented, "NotImp
 func refuse(x *rig.Exchange)         { x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "no") }
 
 func TestAFaultyServiceFailsOnlyIfTheLeaseNeedsWhatItLacks(t *testing.T) {
+	t.Parallel()
 	ignore := (*rig.Exchange).IgnoreCondition
 	tests := map[string]struct {
 		script func(*rig.Exchange)
@@ -57,7 +58,9 @@ func TestAFaultyServiceFailsOnlyIfTheLeaseNeedsWhatItLacks(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+				t.Parallel()
 				proxy := site.Proxy(t)
 				proxy.Script(test.script)
 
@@ -72,18 +75,21 @@ func TestAFaultyServiceFailsOnlyIfTheLeaseNeedsWhatItLacks(t *testing.T) {
 }
 
 func TestACacheThatServesOldBytesIsUnsafe(t *testing.T) {
+	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
 		proxy := site.Proxy(t)
 		var cache sync.Map
 		proxy.Script(when(rig.Read, driver.Always, func(x *rig.Exchange) {
 			reply, _ := cache.LoadOrStore(x.Key, x.Forward())
 			x.Send(reply.(*rig.Reply))
 		}))
-		assert.Equal(t, on(site, results{"overwrite": failed}), examine(t, proxy.Open(t)).notOK)
+		assert.Equal(t, on(site, results{"overwrite": failed, "clock": warning}), examine(t, proxy.Open(t)).notOK)
 	})
 }
 
 func TestEachMissingPermissionIsNamed(t *testing.T) {
+	t.Parallel()
 	tests := map[string]struct {
 		denied  []rig.Op
 		s3, gcs string
@@ -96,7 +102,9 @@ func TestEachMissingPermissionIsNamed(t *testing.T) {
 	}
 	for check, test := range tests {
 		t.Run(check, func(t *testing.T) {
+			t.Parallel()
 			rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+				t.Parallel()
 				proxy := site.Proxy(t)
 				proxy.Script(func(x *rig.Exchange) {
 					if slices.Contains(test.denied, x.Op) {
@@ -122,6 +130,7 @@ func TestEachMissingPermissionIsNamed(t *testing.T) {
 }
 
 func TestCredentialsThatCanCreateAndNotReplaceCannotRenew(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.GCS)
 	proxy := site.Proxy(t)
 	var written sync.Map
@@ -137,6 +146,7 @@ func TestCredentialsThatCanCreateAndNotReplaceCannotRenew(t *testing.T) {
 }
 
 func TestThrottlingAndLostRepliesAreNotFindings(t *testing.T) {
+	t.Parallel()
 	tests := map[string]func() func(*rig.Exchange){
 		"one write a second for each key": func() func(*rig.Exchange) {
 			var mu sync.Mutex
@@ -182,7 +192,9 @@ func TestThrottlingAndLostRepliesAreNotFindings(t *testing.T) {
 }
 
 func TestAWrongEndpointIsOneFinding(t *testing.T) {
+	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
 		proxy := site.Proxy(t)
 		proxy.Script(func(x *rig.Exchange) { x.WebPage(http.StatusNotFound) })
 

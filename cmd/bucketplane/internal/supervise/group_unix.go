@@ -34,10 +34,16 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	defer g.terminal.close()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
+	guard, err := startGuard()
+	if err != nil {
+		c.notice(fmt.Sprintf("warning: if this process is killed, the command's children will live on: %v", err))
+	}
+	defer guard.dismiss()
 	if err := g.terminal.start(cmd); err != nil {
-		return 0, err
+		return 0, explainStart(c.path, err)
 	}
 	g.id = cmd.Process.Pid
+	guard.watch(g.id)
 	defer func() { _ = cmd.Process.Release() }() // watch reaps it
 
 	end, err := g.follow(ctx, others)
@@ -50,6 +56,18 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
 		return StatusOf(end.Signal()), nil
 	}
 	return end.ExitStatus(), nil
+}
+
+// explainStart says what to do about a script that a shell would have run, or would have
+// refused more clearly. The program itself is known to exist.
+func explainStart(path string, err error) error {
+	switch {
+	case errors.Is(err, syscall.ENOEXEC):
+		return fmt.Errorf("%w\nIf it is a script, make #!/bin/sh its very first line, or run it as: sh %s", err, path)
+	case errors.Is(err, syscall.ENOENT):
+		return fmt.Errorf("%w\nThe interpreter on its #! line is missing. A script saved with Windows line endings fails like this too.", err) //nolint:revive,staticcheck // the second line is a hint, in whole sentences
+	}
+	return err
 }
 
 type change struct {

@@ -67,3 +67,6 @@ func assign(job windows.Handle, pid int) error {
 	defer windows.CloseHandle(process)
 	return windows.AssignProcessToJobObject(job, process)
 }
+
+// GuardIfAsked does nothing: a job object ends with its owner, so it needs no guard.
+func GuardIfAsked() {}

@@ -19,6 +19,11 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
+func TestMain(m *testing.M) {
+	supervise.GuardIfAsked()
+	m.Run()
+}
+
 // script returns a shell command, and the file that it knows as $NOTE.
 func script(t *testing.T, grace time.Duration, text string) (c *supervise.Command, note string) {
 	t.Helper()

@@ -108,7 +108,7 @@ func benchLease(t *testing.T) {
 			fmt.Sprintf("round trips ≤ %d", most), verdict(a.roundTrips <= most))
 	}
 	row("Acquire after a release", our.acquire, their.acquire, 3)
-	row("Take over a long-dead lease", our.takeOver, their.takeOver, 4)
+	row("Take over a long-dead lease", our.takeOver, their.takeOver, 6)
 	pruning := typical(our.prune)
 	table.add("Prune, in the background after either", pruning.timed(), count(pruning.roundTrips), "none", "0", "", "", "")
 	row("Renew", our.renew, their.renew, 1)

@@ -3,8 +3,14 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +26,7 @@ import (
 type server struct {
 	endpoint, bucket string
 	racers           int
+	warnings         []string // the checks of doctor's that it is known to get a warning from
 }
 
 func (s server) url(prefix string) string {
@@ -38,6 +45,8 @@ func (s server) check(t *testing.T) {
 	t.Run("passes the conformance suite", s.conforms)
 	t.Run("is safe by the doctor", s.satisfiesTheDoctor)
 	t.Run("grants rising fences to one holder at a time", s.leases)
+	t.Run("gives contending processes the lease in turn", s.contenders)
+	t.Run("carries a sync", s.syncs)
 	t.Run("lets a conditional delete succeed after a rival's", s.deletesAfterARival)
 }
 
@@ -56,7 +65,7 @@ func (s server) satisfiesTheDoctor(t *testing.T) {
 	assert.True(t, report.Safe)
 	assert.NotEmpty(t, report.Findings)
 	for _, f := range report.Findings {
-		assert.Equal(t, "ok", f.Result, "%s: %s", f.Check, f.Detail)
+		assert.Equal(t, map[bool]string{false: "ok", true: "warning"}[slices.Contains(s.warnings, f.Check)], f.Result, "%s: %s", f.Check, f.Detail)
 	}
 }
 
@@ -74,6 +83,66 @@ func (s server) leases(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, url, "lease", "status", "--json")), &status))
 	assert.EqualValues(t, 2, status.Fence)
 	assert.Equal(t, "released", status.State)
+}
+
+func (s server) contenders(t *testing.T) {
+	const script = `echo "in $BUCKETPLANE_FENCE" >> "$0"; sleep 0.1; echo "out $BUCKETPLANE_FENCE" >> "$0"`
+	const turns = 3
+	log, hosts := filepath.Join(t.TempDir(), "log"), cmp.Or(s.racers, 6)
+	var running sync.WaitGroup
+	for range hosts {
+		running.Go(func() {
+			for range turns {
+				status, _, stderr := bucketplane(t, s.url("contenders"), "lease", "run", "--wait", "2m", "--", "sh", "-c", script, log)
+				assert.Zero(t, status, stderr)
+			}
+		})
+	}
+	running.Wait()
+
+	written, err := os.Open(log)
+	require.NoError(t, err)
+	defer written.Close()
+	var last, in, out int
+	for range hosts * turns {
+		_, err := fmt.Fscanf(written, "in %d\nout %d\n", &in, &out)
+		require.NoError(t, err, "two holders overlapped")
+		require.Equal(t, in, out)
+		require.Greater(t, in, last)
+		last = in
+	}
+}
+
+func (s server) syncs(t *testing.T) { s.syncsAt(t, s.url("sync")) }
+
+func (s server) syncsAt(t *testing.T, url string) {
+	here, there := t.TempDir(), t.TempDir()
+	write := func(dir, name, data string) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o666))
+	}
+	carry := func(from, to string) {
+		succeed(t, url, "--namespace", "infra", "push", from)
+		succeed(t, url, "--namespace", "infra", "pull", to)
+	}
+	for _, name := range []string{"edited", "deleted", "a b+c%é"} {
+		write(here, name, name)
+	}
+	carry(here, there)
+	write(there, "edited", "again")
+	require.NoError(t, os.Remove(filepath.Join(there, "deleted")))
+	carry(there, here)
+	for name, want := range map[string]string{"edited": "again", "a b+c%é": "a b+c%é"} {
+		data, err := os.ReadFile(filepath.Join(here, name))
+		require.NoError(t, err)
+		assert.Equal(t, want, string(data))
+	}
+	assert.NoFileExists(t, filepath.Join(here, "deleted"))
+
+	write(here, "edited", "here")
+	write(there, "edited", "there")
+	succeed(t, url, "--namespace", "infra", "push", here)
+	status, _, stderr := bucketplane(t, url, "--namespace", "infra", "push", there)
+	assert.Equal(t, 4, status, stderr)
 }
 
 // Services differ in what they answer when the key has gone since the comparison.

@@ -1,6 +1,6 @@
-// Package servers runs the conformance suite, the doctor and a short lease run
-// against SeaweedFS, a real storage server, and against ministack behind TLS.
+// Package servers runs the conformance suite, the doctor, contending leases and a sync
+// against MinIO and SeaweedFS, which are real storage servers, and against ministack
+// behind TLS.
 //
-// Its tests need the build tag "servers", and SeaweedFS's weed program, either on
-// the PATH or named by BUCKETPLANE_SEAWEEDFS.
+// Its tests need the build tag "servers", and the programs that CONTRIBUTING.md names.
 package servers
