@@ -16,7 +16,10 @@ import (
 // The cases for what a driver owes beyond the five methods. The condition on a delete
 // is not among them, since several services ignore it.
 
-func (b backEnd) cases() []testCase {
+func (b *backEnd) cases() []testCase {
+	if b == nil {
+		return nil
+	}
 	on := func(run func(context.Context, *controlplane.Objects, string) error) func(*trial, context.Context) error {
 		return func(t *trial, ctx context.Context) error {
 			d, err := b.datastore(ctx)
@@ -27,10 +30,33 @@ func (b backEnd) cases() []testCase {
 		}
 	}
 	return []testCase{
-		{name: "driver-swap", run: on(swap)},
-		{name: "driver-metadata", run: on(metadata)},
-		{name: "driver-folders", run: on(listFolders)},
+		{name: "driver-swap", run: on(swap), fix: "Pass the condition on to the service, and give one version, which changes with the bytes, from every method"},
+		{name: "driver-metadata", run: on(metadata), fix: "Store the metadata with the bytes, in place of any before"},
+		{name: "driver-folders", run: on(listFolders), fix: "Honour ListOptions.ByFolder, and end each folder's whole name in a slash"},
+		{name: "driver-swap-race", run: b.swapRace, fix: "Use the service's own conditional write, and not a check of the version followed by a write"},
 	}
+}
+
+// swapRace uses records, so that the trial removes them.
+func (b *backEnd) swapRace(t *trial, ctx context.Context) error {
+	racers := make([]*controlplane.Store, t.racers())
+	for i := range racers {
+		d, err := b.datastore(ctx)
+		if err != nil {
+			return err
+		}
+		racers[i] = d.Root()
+	}
+	return t.races(ctx, "swapped", len(racers), func(key string) (entry, error) {
+		version, err := racers[0].Create(ctx, key, []byte("before the race"))
+		return func(i int, data []byte) (bool, error) {
+			_, err := racers[i].PutIfVersion(ctx, key, data, version)
+			if errors.Is(err, controlplane.ErrConflict) {
+				return false, nil
+			}
+			return err == nil, err
+		}, err
+	})
 }
 
 func body(data string) *io.SectionReader {
@@ -43,7 +69,7 @@ func swap(ctx context.Context, objects *controlplane.Objects, folder string) err
 	if err != nil {
 		return err
 	}
-	second, err := objects.PutIfVersion(ctx, key, body("second"), nil, first)
+	second, err := objects.PutIfVersion(ctx, key, body("again"), nil, first)
 	if err != nil {
 		return fmt.Errorf("a swap from the current version failed: %w", err)
 	}
@@ -58,7 +84,18 @@ func swap(ctx context.Context, objects *controlplane.Objects, folder string) err
 	if err == nil && (stat.Version != second || len(listed) != 1 || listed[0].Version != second) {
 		return errors.New("both Stat and List should give the version that the write returned")
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	stream, read, err := objects.Open(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if size := int64(len("again")); read.Version != second || stat.Size != size || listed[0].Size != size {
+		return errors.New("Read should give the version that the write returned, and Stat and List the object's size") //nolint:staticcheck // Read is a method's name
+	}
+	return nil
 }
 
 func metadata(ctx context.Context, objects *controlplane.Objects, folder string) error {

@@ -49,16 +49,20 @@ func TestAFlawedDriverFails(t *testing.T) {
 	for flaw, reason := range map[string]string{
 		"round-trip": "Age", "driver-metadata": "lost reply", "driver-swap": "stale version", "driver-folders": "by folder",
 	} {
-		t.Run(flaw, func(t *testing.T) {
-			memory, _ := rawdriver.Of(localstore.OpenMemory())
-			open := func(context.Context) (*controlplane.Datastore, error) {
-				return controlplane.New(flawed{memory, flaw}, controlplane.Config{
-					Type: "flawed", BucketURL: "flawed://test", Capabilities: capability.Set{DatastoreWideLease: true},
-				})
-			}
-			report := conformance.Check(t.Context(), conformance.ForDatastore(open, t.TempDir()))
+		inFakeTime(t, flaw, func(t *testing.T) {
+			report := conformance.Check(t.Context(), overDriver(t, func(b driver.Bucket) driver.Bucket { return flawed{b, flaw} }))
 			require.Error(t, report.Err())
 			requireCase(t, report, flaw, conformance.Failed, reason)
 		})
 	}
+}
+
+// overDriver returns the harness for a driver that is wrapped around a bucket in memory.
+func overDriver(t *testing.T, wrap func(driver.Bucket) driver.Bucket) conformance.Harness {
+	memory, _ := rawdriver.Of(localstore.OpenMemory())
+	return conformance.ForDatastore(func(context.Context) (*controlplane.Datastore, error) {
+		return controlplane.New(wrap(memory), controlplane.Config{
+			Type: "flawed", BucketURL: "flawed://test", Capabilities: capability.Set{DatastoreWideLease: true},
+		})
+	}, t.TempDir())
 }

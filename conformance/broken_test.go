@@ -69,7 +69,8 @@ func afterPush(h conformance.Harness, extra func(namespace string)) conformance.
 }
 
 func TestAPushThatMovesEveryRootRecordFails(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
 		report := conformance.Check(t.Context(), afterPush(harness(t, site), func(namespace string) { site.MoveEverything(t, namespace) }))
 		requireCase(t, report, push, conformance.Failed, "the push did not leave a datastore-wide record as it was")
 		requireCase(t, report, "declaration", conformance.Failed, "datastoreWideLease")
@@ -78,52 +79,60 @@ func TestAPushThatMovesEveryRootRecordFails(t *testing.T) {
 }
 
 func TestAPushThatCopiesChangesOrDropsAnyDatastoreWideRecordFails(t *testing.T) {
-	for _, prefix := range []string{"_control/writer/", "_control/lineage/", "_control/datastore-format"} {
-		site := rig.New(t, rig.Memory)
-		for says, harm := range map[string]func(namespace, key, data string){
-			"copied datastore-wide records": func(namespace, key, data string) { site.Plant(t, namespace+"/"+key, data) },
-			"holds other bytes":             func(_, key, data string) { site.Plant(t, key, data+" ") },
-			"should hold":                   func(_, key, _ string) { site.Remove(t, key) },
-		} {
-			requireCase(t, conformance.Check(t.Context(), afterPush(harness(t, site), func(namespace string) {
-				for key, data := range site.Contents(t) {
-					if strings.HasPrefix(key, prefix) {
-						harm(namespace, key, data)
+	synctest.Test(t, func(t *testing.T) {
+		for _, prefix := range []string{"_control/writer/", "_control/lineage/", "_control/datastore-format"} {
+			site := rig.New(t, rig.Memory)
+			for says, harm := range map[string]func(namespace, key, data string){
+				"copied datastore-wide records": func(namespace, key, data string) { site.Plant(t, namespace+"/"+key, data) },
+				"holds other bytes":             func(_, key, data string) { site.Plant(t, key, data+" ") },
+				"should hold":                   func(_, key, _ string) { site.Remove(t, key) },
+			} {
+				requireCase(t, conformance.Check(t.Context(), afterPush(harness(t, site), func(namespace string) {
+					for key, data := range site.Contents(t) {
+						if strings.HasPrefix(key, prefix) {
+							harm(namespace, key, data)
+						}
 					}
-				}
-			})), push, conformance.Failed, says)
+				})), push, conformance.Failed, says)
+			}
 		}
-	}
+	})
 }
 
 func TestAHookThatDoesNotArmTheMoveFails(t *testing.T) {
-	h := harness(t, rig.New(t, rig.Memory))
-	h.MarkNamespaceUpgradedFromSolo = func(context.Context, string) error { return nil }
-	requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "did not move an ordinary record")
+	synctest.Test(t, func(t *testing.T) {
+		h := harness(t, rig.New(t, rig.Memory))
+		h.MarkNamespaceUpgradedFromSolo = func(context.Context, string) error { return nil }
+		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "did not move an ordinary record")
+	})
 }
 
 func TestDeclaringAndSkippingThePushCaseFails(t *testing.T) {
-	report := conformance.Check(t.Context(), conformance.Harness{Open: harness(t, rig.New(t, rig.Memory)).Open})
-	requireCase(t, report, push, conformance.Skipped, "is not set")
-	requireCase(t, report, "declaration", conformance.Failed, "declares datastoreWideLease")
+	synctest.Test(t, func(t *testing.T) {
+		report := conformance.Check(t.Context(), conformance.Harness{Open: harness(t, rig.New(t, rig.Memory)).Open})
+		requireCase(t, report, push, conformance.Skipped, "is not set")
+		requireCase(t, report, "declaration", conformance.Failed, "declares datastoreWideLease")
+	})
 }
 
 func TestASyncThatCarriesNoFilesFails(t *testing.T) {
-	h := withFixture(harness(t, rig.New(t, rig.Memory)), func(f *conformance.SyncFixture, _ string) {
-		f.Pull = func(context.Context) error { return nil }
+	synctest.Test(t, func(t *testing.T) {
+		h := withFixture(harness(t, rig.New(t, rig.Memory)), func(f *conformance.SyncFixture, _ string) {
+			f.Pull = func(context.Context) error { return nil }
+		})
+		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "did not get the pushed file")
 	})
-	requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "did not get the pushed file")
 }
 
 func TestAStoreBoundToANamespaceFails(t *testing.T) {
-	t.Run("from the start", func(t *testing.T) {
+	inFakeTime(t, "from the start", func(t *testing.T) {
 		site := rig.New(t, rig.Memory)
 		infra, err := site.Open(t).Namespace("infra")
 		require.NoError(t, err)
 		h := withProvider(harness(t, site), func(p *provider) { p.store = infra })
 		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "the root must be able to hold")
 	})
-	t.Run("by its first sync", func(t *testing.T) {
+	inFakeTime(t, "by its first sync", func(t *testing.T) {
 		h := harness(t, rig.New(t, rig.Memory))
 		p, err := h.Open(t.Context())
 		require.NoError(t, err)
@@ -186,7 +195,7 @@ func TestAStoreThatBreaksTheContractFails(t *testing.T) {
 	}{
 		"a create that checks, then writes": {func(s store) store { return checksThenWrites{s} }, "create-race", "8 of 8 racers"},
 		"an ended context as not found":     {func(s store) store { return hidesEndedContext{s} }, "ended-context", "Get reports an ended context as ErrNotFound"},
-		"a listing with siblings":           {func(s store) store { return listsSiblings{s} }, "list-by-prefix", "/ab/1"},
+		"a listing with siblings":           {func(s store) store { return listsSiblings{s} }, "list-by-prefix", "/a-b"},
 		"an unsorted listing":               {func(s store) store { return listsUnsorted{s} }, "list-by-prefix", "should have given"},
 		"an empty record as not found":      {func(s store) store { return losesEmptyRecords{s} }, "empty-record", "should hold"},
 	} {

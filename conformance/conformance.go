@@ -1,8 +1,9 @@
 // Package conformance is the suite that a provider passes to earn its declaration.
 //
-// It tests the contract of the provider's control-plane store, and that a push
-// into an upgraded namespace leaves the datastore-wide records at the root. Call
-// [Run] from a test, or [Check] from any program.
+// It tests the contract of the provider's control-plane store, that a push into an
+// upgraded namespace leaves the datastore-wide records at the root, and that the real
+// lease works on it. Call [Run] from a test, or [Check] from any program. It makes a few
+// thousand requests, and waits for about five seconds, which testing/synctest can skip.
 //
 // Give it a throwaway prefix that nothing else is using. It removes its own
 // records and never anyone else's, but its namespaces stay.
@@ -33,8 +34,11 @@ type Harness struct {
 	NeverMigrates bool
 	// Racers is how many handles race to create one record; 8 by default, and 2 at least.
 	Racers int
+	// SyncsChanges asks for the case that edits and deletes pushed files, and pushes
+	// again. The fixtures of [ForDatastore] get that case without it.
+	SyncsChanges bool
 
-	driverCases []testCase // set by ForDatastore
+	backEnd *backEnd // set by ForDatastore
 }
 
 // SyncFixture is a sync service that is bound to one namespace. Every field is required.
@@ -63,7 +67,7 @@ type Case struct {
 	Name string
 	// Outcome is how it ended.
 	Outcome Outcome
-	// Reason says why it failed or was skipped.
+	// Reason says why it was skipped, or what is wrong and how to mend it.
 	Reason string
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.MainSideBySide(m) }
 
 const push = "namespaced-push"
 
@@ -57,7 +57,9 @@ func controlRecords(t *testing.T, site *rig.Site) (keys []string) {
 }
 
 func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
+	t.Parallel()
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
 		report := conformance.Check(t.Context(), harness(t, site))
 		require.NoError(t, report.Err())
 		requireCase(t, report, push, conformance.Passed, "")
@@ -72,74 +74,85 @@ func TestRunMakesTheSameCasesSubtests(t *testing.T) {
 	if strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
 		t.Skip("-run selects subtests, so the cases might not run")
 	}
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	conformance.Run(t, harness(t, site))
 	require.Contains(t, strings.Join(site.Keys(t), " "), "/files/conformance.txt", "nothing was pushed")
 }
 
 func TestThePushCaseRunsAgainAndBesideALeaseProbe(t *testing.T) {
-	site := rig.New(t, rig.Memory)
-	require.NoError(t, probe.CreateOnly(t.Context(), site.Open(t).Root()))
-	for range 2 {
-		requireCase(t, conformance.Check(t.Context(), harness(t, site)), push, conformance.Passed, "")
-	}
-	require.Equal(t, []string{"_control/" + layout.Probe}, controlRecords(t, site))
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
+		require.NoError(t, probe.CreateOnly(t.Context(), site.Open(t).Root()))
+		for range 2 {
+			requireCase(t, conformance.Check(t.Context(), harness(t, site)), push, conformance.Passed, "")
+		}
+		require.Equal(t, []string{"_control/" + layout.Probe}, controlRecords(t, site))
+	})
 }
 
 func TestWithoutAHookThePushCaseIsSkippedAndOnlyADeclarationFails(t *testing.T) {
-	for hook, remove := range map[string]func(*conformance.Harness){
-		"OpenNamespacedSyncFixture":     func(h *conformance.Harness) { h.OpenNamespacedSyncFixture = nil },
-		"MarkNamespaceUpgradedFromSolo": func(h *conformance.Harness) { h.MarkNamespaceUpgradedFromSolo = nil },
-	} {
-		h := harness(t, rig.New(t, rig.Memory))
-		remove(&h)
-		report := conformance.Check(t.Context(), h)
-		requireCase(t, report, push, conformance.Skipped, hook)
-		requireCase(t, report, "declaration", conformance.Failed, "declares datastoreWideLease, which needs the case namespaced-push to pass (skipped")
-
-		neverMigrates := h
-		neverMigrates.NeverMigrates = true
-		for _, h := range []conformance.Harness{undeclared(h), neverMigrates} {
+	synctest.Test(t, func(t *testing.T) {
+		for hook, remove := range map[string]func(*conformance.Harness){
+			"OpenNamespacedSyncFixture":     func(h *conformance.Harness) { h.OpenNamespacedSyncFixture = nil },
+			"MarkNamespaceUpgradedFromSolo": func(h *conformance.Harness) { h.MarkNamespaceUpgradedFromSolo = nil },
+		} {
+			h := harness(t, rig.New(t, rig.Memory))
+			remove(&h)
 			report := conformance.Check(t.Context(), h)
 			requireCase(t, report, push, conformance.Skipped, hook)
-			require.NoError(t, report.Err())
+			requireCase(t, report, "declaration", conformance.Failed, "declares datastoreWideLease, which needs the case namespaced-push to pass (skipped")
+
+			neverMigrates := h
+			neverMigrates.NeverMigrates = true
+			for _, h := range []conformance.Harness{undeclared(h), neverMigrates} {
+				report := conformance.Check(t.Context(), h)
+				requireCase(t, report, push, conformance.Skipped, hook)
+				require.NoError(t, report.Err())
+			}
 		}
-	}
+	})
 }
 
 func TestARootThatHoldsRecordsSkipsThePushCaseAndIsUntouched(t *testing.T) {
-	for _, key := range []string{"runs/1", "writer/fence-000000000007", "datastore-format"} {
-		site := rig.New(t, rig.Memory)
-		site.Plant(t, "_control/"+key, `{"format":3}`)
-		report := conformance.Check(t.Context(), harness(t, site))
-		requireCase(t, report, push, conformance.Skipped, `the root already holds records ("`+key+`")`)
-		requireCase(t, report, "declaration", conformance.Failed, "use an empty prefix")
-		require.Equal(t, map[string]string{"_control/" + key: `{"format":3}`}, site.Contents(t))
-		for _, c := range report.Cases {
-			require.True(t, c.Outcome != conformance.Failed || c.Name == "declaration", "%s: %s", c.Name, c.Reason)
+	synctest.Test(t, func(t *testing.T) {
+		for _, key := range []string{"runs/1", "writer/fence-000000000007", "datastore-format"} {
+			site := rig.New(t, rig.Memory)
+			site.Plant(t, "_control/"+key, `{"format":3}`)
+			report := conformance.Check(t.Context(), harness(t, site))
+			requireCase(t, report, push, conformance.Skipped, `the root already holds records ("`+key+`")`)
+			requireCase(t, report, "declaration", conformance.Failed, "use an empty prefix")
+			require.Equal(t, map[string]string{"_control/" + key: `{"format":3}`}, site.Contents(t))
+			for _, c := range report.Cases {
+				require.True(t, c.Outcome != conformance.Failed || c.Name == "declaration", "%s: %s", c.Name, c.Reason)
+			}
 		}
-	}
+	})
 }
 
 func TestAMarkerThatAppearsMeanwhileIsNotTheSuitesToRemove(t *testing.T) {
-	site := rig.New(t, rig.Memory)
-	report := conformance.Check(t.Context(), hooked(t, site, func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
-		if call.Is(rig.Write, layout.Marker) {
-			site.Plant(t, call.Key, `{"format":2,"writtenBy":"a rival"}`)
-		}
-		return do(ctx)
-	}))
-	requireCase(t, report, push, conformance.Skipped, layout.Marker)
-	require.Contains(t, site.Contents(t)["_control/"+layout.Marker], "a rival")
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
+		report := conformance.Check(t.Context(), hooked(t, site, func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+			if call.Is(rig.Write, layout.Marker) {
+				site.Plant(t, call.Key, `{"format":2,"writtenBy":"a rival"}`)
+			}
+			return do(ctx)
+		}))
+		requireCase(t, report, push, conformance.Skipped, layout.Marker)
+		require.Contains(t, site.Contents(t)["_control/"+layout.Marker], "a rival")
+	})
 }
 
 func TestNeverMigratesMustBeTrue(t *testing.T) {
-	h := harness(t, rig.New(t, rig.Memory))
-	h.NeverMigrates = true
-	requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "says NeverMigrates, but the push migrated")
+	synctest.Test(t, func(t *testing.T) {
+		h := harness(t, rig.New(t, rig.Memory))
+		h.NeverMigrates = true
+		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "says NeverMigrates, but the push migrated")
 
-	h.MarkNamespaceUpgradedFromSolo = func(context.Context, string) error { return nil }
-	requireCase(t, conformance.Check(t.Context(), h), push, conformance.Passed, "")
+		h.MarkNamespaceUpgradedFromSolo = func(context.Context, string) error { return nil }
+		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Passed, "")
+	})
 }
 
 func TestACancelledRunFailsAndStillRemovesItsRecords(t *testing.T) {
@@ -155,12 +168,12 @@ func TestACancelledRunFailsAndStillRemovesItsRecords(t *testing.T) {
 
 func TestASlowRaceIsRunOnceAndNoKeyIsAlsoAFolder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		written := make(chan string, 1000)
+		written := make(chan string, 5000)
 		h := hooked(t, rig.New(t, rig.Memory), func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
 			if call.Op == rig.Write {
 				written <- call.Key
 			}
-			if call.Is(rig.Write, "/round-") {
+			if call.Is(rig.Write, "/created-") {
 				time.Sleep(2 * time.Second)
 			}
 			return do(ctx)
@@ -173,29 +186,31 @@ func TestASlowRaceIsRunOnceAndNoKeyIsAlsoAFolder(t *testing.T) {
 			keys = append(keys, key)
 		}
 		all := strings.Join(keys, " ")
-		require.Equal(t, 3, strings.Count(all, "/round-"))
+		require.Equal(t, 3, strings.Count(all, "/created-"))
 		for _, key := range keys {
-			require.NotContains(t, all, key+"/")
+			require.False(t, strings.Contains(all, key+"/"), key)
 		}
 	})
 }
 
 func TestABadHarnessIsNamed(t *testing.T) {
-	good := harness(t, rig.New(t, rig.Memory))
-	opens := func(p controlplane.Provider, err error) conformance.Harness {
-		return conformance.Harness{Open: func(context.Context) (controlplane.Provider, error) { return p, err }}
-	}
-	for says, h := range map[string]conformance.Harness{
-		"Harness.Open is required":   {},
-		"Harness.Racers":             {Open: good.Open, Racers: 1},
-		"Harness.Open: no route":     opens(nil, errors.New("no route")),
-		"returned no provider":       opens(nil, nil),
-		"has no control-plane store": opens(provider{}, nil),
-		"needs an open function":     conformance.ForDatastore(nil, t.TempDir()),
-		"a fixture needs Dir": {Open: good.Open, OpenNamespacedSyncFixture: func(context.Context, string) (conformance.SyncFixture, error) {
-			return conformance.SyncFixture{}, nil
-		}},
-	} {
-		require.ErrorContains(t, conformance.Check(t.Context(), h).Err(), says)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		good := harness(t, rig.New(t, rig.Memory))
+		opens := func(p controlplane.Provider, err error) conformance.Harness {
+			return conformance.Harness{Open: func(context.Context) (controlplane.Provider, error) { return p, err }}
+		}
+		for says, h := range map[string]conformance.Harness{
+			"Harness.Open is required":   {},
+			"Harness.Racers":             {Open: good.Open, Racers: 1},
+			"Harness.Open: no route":     opens(nil, errors.New("no route")),
+			"returned no provider":       opens(nil, nil),
+			"has no control-plane store": opens(provider{}, nil),
+			"needs an open function":     conformance.ForDatastore(nil, t.TempDir()),
+			"a fixture needs Dir": {Open: good.Open, OpenNamespacedSyncFixture: func(context.Context, string) (conformance.SyncFixture, error) {
+				return conformance.SyncFixture{}, nil
+			}},
+		} {
+			require.ErrorContains(t, conformance.Check(t.Context(), h).Err(), says)
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync"
@@ -13,24 +14,35 @@ import (
 )
 
 // ForDatastore returns the whole harness for a back end that is built on package
-// controlplane and synced by package cachesync. It adds cases for the driver: swaps,
-// metadata, and listings by folder.
+// controlplane and synced by package cachesync. It adds cases for the driver: swaps
+// and their races, metadata, and listings by folder.
 //
 // open is called many times, and must give the same records each time. The suite
 // never closes what open returns: in a test, have open register that with
 // t.Cleanup. The fixtures' directories are made inside scratchDir, which is
 // required, and are left there.
 func ForDatastore(open func(context.Context) (*controlplane.Datastore, error), scratchDir string) Harness {
-	b := backEnd{open, scratchDir}
-	return Harness{Open: b.provider, OpenNamespacedSyncFixture: b.fixture, MarkNamespaceUpgradedFromSolo: b.markUpgraded, driverCases: b.cases()}
+	b := &backEnd{open: open, scratchDir: scratchDir}
+	return Harness{Open: b.provider, OpenNamespacedSyncFixture: b.fixture, MarkNamespaceUpgradedFromSolo: b.markUpgraded, backEnd: b}
 }
 
 type backEnd struct {
 	open       func(context.Context) (*controlplane.Datastore, error)
 	scratchDir string
+	dirs       sync.Map // those of its fixtures, as keys
 }
 
-func (b backEnd) datastore(ctx context.Context) (*controlplane.Datastore, error) {
+// made reports whether a fixture is ours, and so synced by cachesync. A user may have put
+// their own sync service into the harness.
+func (b *backEnd) made(f SyncFixture) bool {
+	if b == nil {
+		return false
+	}
+	_, ok := b.dirs.Load(f.Dir)
+	return ok
+}
+
+func (b *backEnd) datastore(ctx context.Context) (*controlplane.Datastore, error) {
 	if b.open == nil || b.scratchDir == "" {
 		return nil, errors.New("ForDatastore needs an open function and a scratch directory")
 	}
@@ -41,7 +53,7 @@ func (b backEnd) datastore(ctx context.Context) (*controlplane.Datastore, error)
 	return d, err
 }
 
-func (b backEnd) provider(ctx context.Context) (controlplane.Provider, error) {
+func (b *backEnd) provider(ctx context.Context) (controlplane.Provider, error) {
 	d, err := b.datastore(ctx)
 	if err != nil {
 		return nil, err
@@ -49,7 +61,7 @@ func (b backEnd) provider(ctx context.Context) (controlplane.Provider, error) {
 	return d.Provider(), nil
 }
 
-func (b backEnd) fixture(ctx context.Context, namespace string) (SyncFixture, error) {
+func (b *backEnd) fixture(ctx context.Context, namespace string) (SyncFixture, error) {
 	d, err := b.datastore(ctx)
 	if err != nil {
 		return SyncFixture{}, err
@@ -61,6 +73,7 @@ func (b backEnd) fixture(ctx context.Context, namespace string) (SyncFixture, er
 	if err != nil {
 		return SyncFixture{}, err
 	}
+	b.dirs.Store(dir, true)
 	service, err := cachesync.New(d, cachesync.Config{Dir: dir, Namespace: namespace})
 	if err != nil {
 		return SyncFixture{}, err
@@ -68,15 +81,15 @@ func (b backEnd) fixture(ctx context.Context, namespace string) (SyncFixture, er
 	return SyncFixture{Dir: dir, Pull: plainly(service.Pull), Push: plainly(service.Push), Store: service.ControlPlaneStore()}, nil
 }
 
-func plainly(sync func(context.Context, cachesync.Options) (cachesync.Result, error)) func(context.Context) error {
+func plainly(run func(context.Context, cachesync.Options) (cachesync.Result, error)) func(context.Context) error {
 	return func(ctx context.Context) error {
-		_, err := sync(ctx, cachesync.Options{})
+		_, err := run(ctx, cachesync.Options{})
 		return err
 	}
 }
 
 // markUpgraded gives a namespace an empty legacy index, unless it has one.
-func (b backEnd) markUpgraded(ctx context.Context, namespace string) error {
+func (b *backEnd) markUpgraded(ctx context.Context, namespace string) error {
 	if err := layout.CheckNamespace(namespace); err != nil {
 		return err
 	}

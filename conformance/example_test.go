@@ -24,26 +24,9 @@ func ExampleCheck() {
 		return localstore.Open(ctx, localstore.Config{Dir: filepath.Join(dir, "datastore")})
 	}
 	report := conformance.Check(context.Background(), conformance.ForDatastore(open, filepath.Join(dir, "scratch")))
-	for _, c := range report.Cases {
-		fmt.Println(c.Outcome, c.Name)
-	}
+	fmt.Println(report.Cases[0].Outcome, report.Cases[0].Name)
 	fmt.Println(report.Err())
 	// Output:
 	// passed namespaced-push
-	// passed round-trip
-	// passed overwrite
-	// passed empty-record
-	// passed second-handle
-	// passed list-by-prefix
-	// passed repeated-delete
-	// passed create-only
-	// passed create-race
-	// passed missing-record
-	// passed ended-context
-	// passed namespace-isolation
-	// passed driver-swap
-	// passed driver-metadata
-	// passed driver-folders
-	// passed declaration
 	// <nil>
 }

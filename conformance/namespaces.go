@@ -2,35 +2,16 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/text"
 )
 
-// The cases that need the provider's sync service.
-
-const (
-	noFixture skip = "Harness.OpenNamespacedSyncFixture is not set"
-	noMark    skip = "Harness.MarkNamespaceUpgradedFromSolo is not set"
-)
-
-// fixture opens the trial's namespace in a fresh directory.
-func (t *trial) fixture(ctx context.Context) (SyncFixture, store, error) {
-	f, err := t.harness.OpenNamespacedSyncFixture(ctx, t.name)
-	if err == nil && (f.Dir == "" || f.Pull == nil || f.Push == nil || f.Store == nil) {
-		err = errors.New("a fixture needs Dir, Pull, Push and Store")
-	}
-	if err != nil {
-		return f, store{}, fmt.Errorf("Harness.OpenNamespacedSyncFixture: %w", err)
-	}
-	return f, store{f.Store, "the namespace"}, nil
-}
+// The cases for what lies between the root and a namespace.
 
 func (t *trial) namespaceIsolation(ctx context.Context) error {
 	if t.harness.OpenNamespacedSyncFixture == nil {
@@ -57,7 +38,11 @@ func (t *trial) namespaceIsolation(ctx context.Context) error {
 			t.root.lacks(inNamespace), namespace.lacks(atRoot),
 			t.root.holds(shared, "the root's"), namespace.holds(shared, "the namespace's"),
 			t.root.lists(t.name+"/", shared, atRoot), later.lists(t.name+"/", shared, atRoot), namespace.lists("", shared, inNamespace),
-			namespace.remove(shared), t.root.holds(shared, "the root's")))
+			namespace.remove(shared), t.root.holds(shared, "the root's")),
+		explained("a create was refused because the key exists in another place",
+			t.root.create(inNamespace, "the root's", true), namespace.create(shared, "the namespace's", true)),
+		explained("a delete at the root reached into a namespace",
+			t.root.remove(shared), t.root.lacks(shared), namespace.holds(shared, "the namespace's")))
 }
 
 type record struct{ key, data string }
@@ -69,16 +54,16 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 	case t.harness.MarkNamespaceUpgradedFromSolo == nil:
 		return noMark
 	}
-	// A lease ignores these keys under writer/, and format 2 is what no marker means.
-	wide := []record{{layout.Marker, `{"format":2}`}, {layout.Writer + t.name, "the lease"}, {layout.Lineage + t.name + "/head", "the lineage"}}
+	// A lease ignores the key under writer/, and format 2 is what no marker means.
+	wide := []record{
+		{layout.Marker, `{"format":2}`}, {layout.Writer + t.name, "the lease"}, {layout.Lineage + t.name + "/head", "the lineage"},
+		{layout.Own + t.name + "/deeper/record", "a named lease, or a log"},
+	}
 	ordinary := record{t.name + "/ordinary", "an ordinary record"}
 	if err := t.plant(ctx, append(wide, ordinary)); err != nil {
 		return err
 	}
-	if err := t.harness.MarkNamespaceUpgradedFromSolo(ctx, t.name); err != nil {
-		return fmt.Errorf("Harness.MarkNamespaceUpgradedFromSolo: %w", err)
-	}
-	f, namespace, err := t.fixture(ctx)
+	f, namespace, err := t.upgradedFixture(ctx)
 	if err != nil {
 		return err
 	}
@@ -87,30 +72,63 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 	}
 
 	// Without this, a move that never ran would look like one that spared the lease.
-	moveRan := explained("the push did not move an ordinary record, so it proves nothing: check that MarkNamespaceUpgradedFromSolo arms the move",
+	moveRan := explained("the push did not move an ordinary record, so it proves nothing: check that MarkNamespaceUpgradedFromSolo arms the move, and that the first push runs it",
 		namespace.holds(ordinary.key, ordinary.data), t.root.lacks(ordinary.key))
 	if t.harness.NeverMigrates {
 		moveRan = explained("the harness says NeverMigrates, but the push migrated", t.root.holds(ordinary.key, ordinary.data), namespace.lacks(ordinary.key))
 	}
+	spared := func(by string) step { return t.spared(by, namespace, wide) }
+	var second SyncFixture
+	if err := inOrder(ctx,
+		explained("Pull", f.Pull), spared("pull"),
+		f.write(pushedFile, t.name), explained("Push", f.Push), spared("push"), moveRan,
+		explained("a second fixture did not get the pushed file", t.openAnother(f, &second), func(ctx context.Context) error {
+			return inOrder(ctx, second.Pull, second.holds(pushedFile, t.name))
+		}), spared("second pull")); err != nil {
+		return err
+	}
+	// Whether later syncs work is for another case to judge. Here they must only do no harm.
 	return inOrder(ctx,
-		explained("Pull", f.Pull), t.spared("pull", namespace, wide),
-		t.writeFile(f), explained("Push", f.Push), t.spared("push", namespace, wide), moveRan,
-		explained("a second fixture did not get the pushed file", t.pullFile(f)), t.spared("second pull", namespace, wide))
+		f.write("files/later.txt", t.name), attempt(f.Push), spared("second push"),
+		attempt(f.Push), spared("push with nothing to send"),
+		attempt(f.Pull), spared("pull after a push"),
+		second.write("files/elsewhere.txt", t.name), attempt(second.Push), spared("push from a second directory"),
+		attempt(f.Pull), spared("pull of another's push"))
 }
 
-// plant creates records at the root, unless it holds someone else's, which the
-// move would take. The lease's probe does not count: it says nothing, and is
-// made again wherever it is missing.
-func (t *trial) plant(ctx context.Context, records []record) error {
-	inUse := func(keys ...string) error {
-		return skip(fmt.Sprintf("the root already holds records (%s), which the move could take: use an empty prefix", text.Some(keys)))
+const pushedFile = "files/conformance.txt"
+
+// attempt runs a sync, and ignores its failure.
+func attempt(sync step) step {
+	return func(ctx context.Context) error {
+		_ = sync(ctx)
+		return nil
 	}
+}
+
+// requireEmptyRoot skips a case unless the root is free of other people's records, which a
+// move would take. The lease's probe does not count: it says nothing, and is made again
+// wherever it is missing.
+func (t *trial) requireEmptyRoot(ctx context.Context) (probed bool, err error) {
 	keys, err := t.root.List(ctx, "")
 	if err != nil {
-		return fmt.Errorf("listing the root: %w", err)
+		return false, fmt.Errorf("listing the root: %w", err)
 	}
+	probed = slices.Contains(keys, layout.Probe)
 	if keys = slices.DeleteFunc(keys, func(key string) bool { return key == layout.Probe }); len(keys) > 0 {
-		return inUse(keys...)
+		return probed, rootInUse(keys...)
+	}
+	return probed, nil
+}
+
+func rootInUse(keys ...string) error {
+	return skip(fmt.Sprintf("the root already holds records (%s), which the move could take: use an empty prefix", text.Some(keys)))
+}
+
+// plant creates records at an empty root.
+func (t *trial) plant(ctx context.Context, records []record) error {
+	if _, err := t.requireEmptyRoot(ctx); err != nil {
+		return err
 	}
 	for _, r := range records {
 		created, err := t.root.PutIfAbsent(ctx, r.key, []byte(r.data))
@@ -121,26 +139,52 @@ func (t *trial) plant(ctx context.Context, records []record) error {
 			return fmt.Errorf("the root must be able to hold %q: %w", r.key, err)
 		}
 		if !created {
-			return inUse(r.key)
+			return rootInUse(r.key)
 		}
 	}
 	return nil
 }
 
-// spared expects the datastore-wide records at the root and nowhere else. It asks
-// a new handle, as the next writer would.
+// spared expects the datastore-wide records at the root and nowhere else. It asks the handle
+// that was open before, as a holder would, and a new one, as the next writer would.
 func (t *trial) spared(by string, namespace store, wide []record) step {
+	return fixedBy("Wherever the sync moves, copies or hides root records, skip each key for which controlplane.IsDatastoreWide holds, or use migrate.RootToNamespace",
+		func(ctx context.Context) error {
+			fresh, err := t.newHandle(ctx)
+			if err != nil {
+				return err
+			}
+			var steps []step
+			for _, root := range []store{fresh, t.root} {
+				for _, r := range wide {
+					steps = append(steps,
+						explained("the "+by+" did not leave a datastore-wide record as it was", root.holds(r.key, r.data)),
+						explained("after the "+by+", a datastore-wide record can be read but is not listed, so a held lease would look free", root.listsAmong(r.key)))
+				}
+			}
+			return inOrder(ctx, append(steps, namespace.lacksDatastoreWide(by))...)
+		})
+}
+
+// listsAmong expects a key in the listing of its top folder, and in that of everything.
+func (s store) listsAmong(key string) step {
 	return func(ctx context.Context) error {
-		root, err := t.newHandle(ctx)
-		if err != nil {
-			return err
-		}
-		for _, r := range wide {
-			if err := root.holds(r.key, r.data)(ctx); err != nil {
-				return fmt.Errorf("the %s did not leave a datastore-wide record as it was: %w", by, err)
+		for _, prefix := range []string{key[:strings.Index(key, "/")+1], ""} {
+			keys, err := s.List(ctx, prefix)
+			if err == nil && !slices.Contains(keys, key) {
+				err = fmt.Errorf("it lacks %q", key)
+			}
+			if err != nil {
+				return fmt.Errorf("the List of %q in %s: %w", prefix, s.place, err)
 			}
 		}
-		keys, err := namespace.List(ctx, "")
+		return nil
+	}
+}
+
+func (s store) lacksDatastoreWide(by string) step {
+	return func(ctx context.Context) error {
+		keys, err := s.List(ctx, "")
 		if err != nil {
 			return fmt.Errorf("listing the namespace: %w", err)
 		}
@@ -148,36 +192,5 @@ func (t *trial) spared(by string, namespace store, wide []record) step {
 			return fmt.Errorf("the %s copied datastore-wide records into the namespace: %s", by, text.Some(keys))
 		}
 		return nil
-	}
-}
-
-func pushedFile(f SyncFixture) string { return filepath.Join(f.Dir, "files", "conformance.txt") }
-
-func (t *trial) writeFile(f SyncFixture) step {
-	return func(context.Context) error {
-		if err := os.MkdirAll(filepath.Dir(pushedFile(f)), 0o777); err != nil {
-			return err
-		}
-		return os.WriteFile(pushedFile(f), []byte(t.name), 0o666)
-	}
-}
-
-func (t *trial) pullFile(first SyncFixture) step {
-	return func(ctx context.Context) error {
-		f, _, err := t.fixture(ctx)
-		if err != nil {
-			return err
-		}
-		if pushedFile(f) == pushedFile(first) {
-			return errors.New("each fixture needs a fresh Dir")
-		}
-		if err := f.Pull(ctx); err != nil {
-			return err
-		}
-		data, err := os.ReadFile(pushedFile(f))
-		if err == nil && string(data) != t.name {
-			return errors.New("it has other bytes")
-		}
-		return err
 	}
 }

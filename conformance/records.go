@@ -1,17 +1,15 @@
 package conformance
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/lease"
 )
 
 // The cases for the contract of controlplane.WritableControlPlaneStore.
@@ -22,28 +20,13 @@ func (t *trial) roundTrip(ctx context.Context) error {
 		everyByte[i] = byte(i)
 	}
 	key := t.key("nested/record")
-	return inOrder(ctx, t.root.put(key, string(everyByte)), t.root.holds(key, string(everyByte)), t.root.writtenAfter(key, time.Now()))
-}
-
-// writtenAfter checks a record's age, if the store tells one.
-func (s store) writtenAfter(key string, start time.Time) step {
-	return func(ctx context.Context) error {
-		reader, ok := s.WritableControlPlaneStore.(lease.AgeReader)
-		if !ok {
-			return nil
-		}
-		const skew = 500 * time.Millisecond // between a service's own machines
-		record, err := reader.Read(ctx, key)
-		if most := time.Since(start); err == nil && record.Age > most+skew {
-			return fmt.Errorf("a record written within %s has the Age %s: a live holder of the lease would be taken over", most, record.Age)
-		}
-		return err
-	}
+	return inOrder(ctx, t.root.put(key, string(everyByte)), t.root.holds(key, string(everyByte)), t.root.writtenAfter(key, string(everyByte), time.Now()))
 }
 
 func (t *trial) overwrite(ctx context.Context) error {
 	key := t.key("record")
-	return inOrder(ctx, t.root.put(key, "first, and longer"), t.root.put(key, "second"), t.root.holds(key, "second"), t.root.lists(key, key))
+	return inOrder(ctx, t.root.put(key, "first, and longer"), t.root.put(key, "second"), t.root.holds(key, "second"),
+		t.root.put(key, "latest"), t.root.holds(key, "latest"), t.root.lists(key, key))
 }
 
 func (t *trial) emptyRecord(ctx context.Context) error {
@@ -61,20 +44,10 @@ func (t *trial) secondHandle(ctx context.Context) error {
 		other.lacks(key), other.lists(key), // a cache would now be stale
 		t.root.put(key, "first"), other.holds(key, "first"), other.lists(key, key),
 		t.root.put(key, "second"), other.holds(key, "second"),
-		t.root.remove(key), other.lacks(key), other.lists(key))
-}
-
-func (t *trial) listByPrefix(ctx context.Context) error {
-	sibling, nested, second, first, dashed := t.key("ab/1"), t.key("a/sub/3"), t.key("a/2"), t.key("a/1"), t.key("a-b")
-	for _, key := range []string{sibling, nested, second, first, dashed} {
-		if err := t.root.put(key, key)(ctx); err != nil {
-			return err
-		}
-	}
-	return inOrder(ctx,
-		t.root.lists(t.name+"/a/", first, second, nested),
-		t.root.lists(t.name+"/a", dashed, first, second, nested, sibling),
-		t.root.lists(t.name+"/b"))
+		// And the other way round, where a handle may trust what it wrote itself.
+		other.put(key, "third"), t.root.holds(key, "third"), t.root.put(key, "second"), other.holds(key, "second"),
+		other.create(key, "fourth", false), t.root.remove(key), other.lacks(key), other.lists(key),
+		other.create(key, "fifth", true), t.root.holds(key, "fifth"), t.root.remove(key), other.create(key, "sixth", true))
 }
 
 func (t *trial) repeatedDelete(ctx context.Context) error {
@@ -89,55 +62,55 @@ func (t *trial) createOnly(ctx context.Context) error {
 	return inOrder(ctx,
 		t.root.create(key, "first", true),
 		t.root.create(key, "first", false), t.root.create(key, "second", false), t.root.holds(key, "first"),
-		t.root.remove(key), t.root.create(key, "third", true), t.root.holds(key, "third"))
+		t.root.remove(key), t.root.create(key, "third", true), t.root.holds(key, "third"),
+		t.root.put(key, "fourth"), t.root.holds(key, "fourth"), t.root.create(key, "fifth", false))
 }
 
-// createRace gives each racer a handle of its own, so that a lock inside a handle
-// proves nothing. A broken store can survive one race by luck, so it is repeated,
-// but only while that is quick: some services take many seconds to settle one.
-func (t *trial) createRace(ctx context.Context) (err error) {
-	const mostRounds, enough = 16, time.Second
-	racers := make([]store, cmp.Or(t.harness.Racers, 8))
-	for i := range racers {
-		if racers[i], err = t.newHandle(ctx); err != nil {
-			return err
-		}
-		if err := racers[i].lists(t.name + "/")(ctx); err != nil { // connect now, so that all start level
-			return err
-		}
+func (t *trial) largeRecord(ctx context.Context) error {
+	data := make([]byte, 64<<10)
+	_, _ = rand.Read(data) // it cannot fail
+	var steps []step
+	for _, w := range t.root.everyWrite() {
+		key := t.key(w.method)
+		steps = append(steps, w.store(key, string(data)), explained(w.method+" did not keep a record of 64 KiB", t.root.holds(key, string(data))))
 	}
-	start := time.Now()
-	for round := range mostRounds {
-		if err := t.race(ctx, racers, t.key(fmt.Sprint("round-", round))); err != nil || time.Since(start) > enough {
-			return err
-		}
-	}
-	return nil
+	return inOrder(ctx, steps...)
 }
 
-func (t *trial) race(ctx context.Context, racers []store, key string) error {
-	won, start := make([]bool, len(racers)), make(chan struct{})
-	var group errgroup.Group
-	for i, racer := range racers {
-		group.Go(func() (err error) {
-			<-start
-			won[i], err = racer.PutIfAbsent(ctx, key, fmt.Append(nil, "racer ", i))
-			return err
-		})
+func (t *trial) ownCopies(ctx context.Context) error {
+	const want = "as it was written"
+	put, created, buffer := t.key("put"), t.key("created"), []byte(want)
+	_, err := t.root.PutIfAbsent(ctx, created, buffer)
+	if err := errors.Join(err, t.root.Put(ctx, put, buffer)); err != nil {
+		return err
 	}
-	close(start)
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("PutIfAbsent in a race: %w", err)
+	got, err := t.root.Get(ctx, put)
+	if err != nil {
+		return err
 	}
-	winner := slices.Index(won, true)
-	if winners := slices.DeleteFunc(won, func(w bool) bool { return !w }); len(winners) != 1 {
-		return fmt.Errorf("%d of %d racers were told that they created the record: PutIfAbsent must be one atomic step", len(winners), len(racers))
+	clear(buffer)
+	clear(got)
+	return explained("a record changed when its caller reused a slice", t.root.holds(put, want), t.root.holds(created, want))(ctx)
+}
+
+// unusualKeys uses pairs that a careless store would take for one key.
+func (t *trial) unusualKeys(ctx context.Context) error {
+	long := strings.Repeat("long-", 30)
+	var keys []string
+	for _, name := range []string{"a b", "a+b", "a%20b", "a/b", "a-b", "a_b", "a%2Fb", "it's", "é", "é.tmp", ".hidden", "Case", "case", long + "1", long + "2"} {
+		keys = append(keys, t.key(name))
 	}
-	return explained("the record is not the winner's", t.root.holds(key, fmt.Sprint("racer ", winner)))(ctx)
+	slices.Sort(keys)
+	var creates, reads []step
+	for _, key := range keys {
+		creates, reads = append(creates, t.root.create(key, key, true)), append(reads, t.root.holds(key, key))
+	}
+	return explained("keys that differ must stay apart", slices.Concat(creates, reads, []step{t.root.lists(t.name+"/", keys...)})...)(ctx)
 }
 
 func (t *trial) missingRecord(ctx context.Context) error {
-	return inOrder(ctx, t.root.lacks(t.key("never-written")), t.root.lists(t.name+"/"))
+	key := t.name + "/never/written"
+	return inOrder(ctx, t.root.lacks(key), t.root.lists(t.name+"/"), explained("deleting a key that was never written failed", t.root.remove(key)))
 }
 
 func (t *trial) endedContext(ctx context.Context) error {

@@ -16,6 +16,8 @@ import (
 type testCase struct {
 	name string
 	run  func(*trial, context.Context) error
+	// fix tells the author how to mend a failure.
+	fix string
 	// earns is what a provider may declare only if this case passes.
 	earns capability.Set
 	// exempt, if set, reports that the provider earns it even if the case is skipped.
@@ -36,25 +38,39 @@ type suite struct {
 }
 
 func newSuite(h Harness) *suite {
+	lease := capability.Set{DatastoreWideLease: true}
+	neverMigrates := func(h Harness) bool { return h.NeverMigrates }
 	return &suite{harness: h, results: map[string]Case{}, cases: slices.Concat([]testCase{
-		// It needs an empty root, so it goes before any case that could leave a record there.
-		{name: "namespaced-push", run: (*trial).namespacedPush,
-			earns: capability.Set{DatastoreWideLease: true}, exempt: func(h Harness) bool { return h.NeverMigrates }},
-		{name: "round-trip", run: (*trial).roundTrip},
-		{name: "overwrite", run: (*trial).overwrite},
-		{name: "empty-record", run: (*trial).emptyRecord},
-		{name: "second-handle", run: (*trial).secondHandle},
-		{name: "list-by-prefix", run: (*trial).listByPrefix},
-		{name: "repeated-delete", run: (*trial).repeatedDelete},
-		{name: "create-only", run: (*trial).createOnly},
-		{name: "create-race", run: (*trial).createRace},
-		{name: "missing-record", run: (*trial).missingRecord},
-		{name: "ended-context", run: (*trial).endedContext},
-		{name: "namespace-isolation", run: (*trial).namespaceIsolation},
-	}, h.driverCases, []testCase{
+		// These need an empty root, so they go before any case that could leave a record there.
+		{name: "namespaced-push", run: (*trial).namespacedPush, earns: lease, exempt: neverMigrates},
+		{name: "writer-lease", run: (*trial).writerLease, earns: lease, exempt: neverMigrates},
+
+		{name: "round-trip", run: (*trial).roundTrip, fix: "Store and return every byte as it is"},
+		{name: "overwrite", run: (*trial).overwrite, fix: "Make Put replace the whole record"},
+		{name: "empty-record", run: (*trial).emptyRecord, fix: "Treat an empty record as present"},
+		{name: "second-handle", run: (*trial).secondHandle, fix: readConsistently},
+		{name: "list-by-prefix", run: (*trial).listByPrefix, fix: "Match the prefix byte for byte, with no pattern and no folding of case, and sort the whole keys by their bytes"},
+		{name: "repeated-delete", run: (*trial).repeatedDelete, fix: "Make Delete remove exactly its key, and succeed if that is missing"},
+		{name: "create-only", run: (*trial).createOnly, fix: "Make PutIfAbsent store only where Get finds nothing, and otherwise report false with no error"},
+		{name: "create-race", run: (*trial).createRace, fix: "Use the service's own conditional write or unique key, and not a check followed by a write"},
+		{name: "missing-record", run: (*trial).missingRecord, fix: "For a key that was never written, Get gives ErrNotFound, and List and Delete succeed"},
+		{name: "ended-context", run: (*trial).endedContext, fix: "Return the context's error before doing anything"},
+		{name: "namespace-isolation", run: (*trial).namespaceIsolation, fix: "Let no call on the root look into a namespace, nor the reverse"},
+		{name: "large-record", run: (*trial).largeRecord, fix: "Store the whole of a record, or return an error; look for a column or a buffer that is too small"},
+		{name: "own-copies", run: (*trial).ownCopies, fix: "Copy the bytes on their way in and on their way out"},
+		{name: "unusual-keys", run: (*trial).unusualKeys, fix: "Keep each key whole, escaping it in a way that List undoes"},
+		{name: "list-after-write", run: (*trial).listAfterWrite, fix: readConsistently},
+		{name: "long-listing", run: (*trial).longListing, fix: "Follow the service's pages to the last"},
+		{name: "concurrent-overwrite", run: (*trial).concurrentOverwrite, fix: "Replace a record in one step, and not by deleting or emptying it first"},
+		{name: "put-once", run: (*trial).putOnce, fix: "Make PutOnce do all that Put does, in one attempt"},
+		{name: "record-age", run: (*trial).recordAge, fix: "Make Read give what Get does, with the time since the record's latest write, rounded down, or zero"},
+		{name: "sync-changes", run: (*trial).syncChanges, fix: "Compare each file with the last sync by its bytes, and carry deletions both ways"},
+	}, h.backEnd.cases(), []testCase{
 		{name: "declaration", run: (*trial).declaration},
 	})}
 }
+
+const readConsistently = "Read and list from the primary, with no cache, replica or index that lags"
 
 // result runs a case, unless it has run already.
 func (s *suite) result(ctx context.Context, c testCase) Case {
@@ -88,7 +104,7 @@ func (s *suite) run(ctx context.Context, c testCase) (err error) {
 	}
 	t := &trial{suite: s, name: "conformance-" + strings.ToLower(rand.Text()[:12])}
 	t.root = store{s.provider.DatastoreControlPlaneStore(), "the root"}
-	err = c.run(t, ctx)
+	err = fixedBy(c.fix, func(ctx context.Context) error { return c.run(t, ctx) })(ctx)
 	if left := t.cleanUp(ctx); left != nil {
 		if err != nil {
 			return fmt.Errorf("%s; and %w", err.Error(), left) // a skip must not hide it

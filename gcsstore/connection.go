@@ -109,6 +109,9 @@ func (c *connection) httpClient(ctx context.Context) (*http.Client, string, erro
 	return &http.Client{Transport: interruptible{next: next, departs: true}}, endpoint, err
 }
 
+// Endpoint tells doctor which service this is.
+func (c *connection) Endpoint() string { return c.endpoint }
+
 func (c *connection) Close() error {
 	c.transport.CloseIdleConnections()
 	return nil

@@ -24,6 +24,14 @@ func (b *bucket) endpoint() *url.URL {
 	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}
 }
 
+// Endpoint tells doctor which service this is.
+func (b *bucket) Endpoint() string {
+	if u := b.endpoint(); u != nil {
+		return u.String()
+	}
+	return ""
+}
+
 // serviceHost matches the hosts that take a bucket's name in front.
 var serviceHost = regexp.MustCompile(`^s3[.-].*\..*\.|^s3\.amazonaws\.com$|\.(digitaloceanspaces|your-objectstorage|r2\.cloudflarestorage)\.com$`)
 

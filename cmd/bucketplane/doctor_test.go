@@ -3,6 +3,9 @@
 package main_test
 
 import (
+	"regexp"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,4 +42,43 @@ func TestDoctorRemovesItsScratchKeysAfterCtrlC(t *testing.T) {
 		assert.NotContains(t, o.stdout, "is safe")
 		assert.Empty(t, site.Keys(t))
 	})
+}
+
+func TestAFullDoctorRunsTheSuiteBesideAHolderAndLeavesNothing(t *testing.T) {
+	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
+		site.Plant(t, "infra/file", "data")
+		holder := hold(t, site.URL(), "--ttl 1h")
+		before := site.Contents(t)
+
+		report := succeed(t, site.URL(), "doctor", "--full")
+		assert.Regexp(t, `\nsuite +ok +bucketplane .*`+regexp.QuoteMeta(site.Endpoint), report)
+		assert.Regexp(t, `\nsuite/writer-lease +ok`, report)
+		assert.NotRegexp(t, `failed|skipped|`+rig.Secret, report)
+		assert.Equal(t, before, site.Contents(t))
+		assert.Zero(t, holder.finish("").status)
+	})
+}
+
+func TestAFullDoctorFailsWhatOnlyTheSuiteFindsAndTidiesUpAfterCtrlC(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.S3)
+	proxy := site.Proxy(t)
+	var interrupted atomic.Pointer[process]
+	proxy.Script(func(x *rig.Exchange) {
+		switch {
+		case x.Op == rig.List && strings.HasSuffix(x.Key, "/A"): // as if case were ignored
+			x.Request.URL.RawQuery = strings.Replace(x.Request.URL.RawQuery, "%2FA", "%2Fa", 1)
+		case x.Is(rig.Write, "/0100"):
+			interrupted.Load().signal(ctrlC)
+		}
+	})
+	p := start(t, proxy.URL(), "doctor", "--full")
+	interrupted.Store(p)
+
+	o := p.wait()
+	requireExit(t, o, 130, "interrupted")
+	assert.Regexp(t, `\nsuite/list-by-prefix +failed +the prefix ignores case`, o.stdout)
+	assert.Regexp(t, `\nsuite/declaration +skipped +interrupted`, o.stdout)
+	assert.NotContains(t, o.stdout, "is safe")
+	assert.Empty(t, site.Keys(t))
 }

@@ -13,6 +13,12 @@ type SettingsChecker interface {
 	Mistakes() []Mistake
 }
 
+// Remote is a driver that talks to a service.
+type Remote interface {
+	// Endpoint returns the service's address, with no secret, or "" if it is the cloud's own.
+	Endpoint() string
+}
+
 // Reporter is a driver that adapts to its service.
 type Reporter interface {
 	// Quirks describes each way in which the service has needed special treatment so far.
