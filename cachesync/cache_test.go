@@ -1,10 +1,14 @@
 package cachesync_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,13 +19,18 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/index"
+	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-type files = map[string]string
+type (
+	files    = map[string]string
+	syncFunc = func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)
+)
 
 var (
 	plainly = cachesync.Options{}
@@ -35,44 +44,77 @@ type cache struct {
 	t         *testing.T
 	dir       string
 	namespace string
+	noTrash   bool
+	disk      disk.FS
+	memory    *memdisk.Disk // the disk, if it is one in memory
 }
 
+// newCache returns a cache on the machine's own disk.
 func newCache(t *testing.T, site *rig.Site) *cache { return newCacheIn(t, site, "infra") }
 
 func newCacheIn(t *testing.T, site *rig.Site, namespace string) *cache {
-	return (&cache{t: t, dir: t.TempDir(), namespace: namespace}).over(site.Open(t))
+	return (&cache{t: t, dir: t.TempDir(), namespace: namespace, disk: disk.System}).over(site.Open(t))
+}
+
+// newMemoryCache returns a cache on a disk of its own, in memory.
+func newMemoryCache(t *testing.T, d *controlplane.Datastore) *cache {
+	memory := memdisk.New()
+	require.NoError(t, disk.MakeFolders(memory, "/cache", 0o777))
+	return (&cache{t: t, dir: "/cache", namespace: "infra", disk: memory, memory: memory}).over(d)
 }
 
 // over returns the same directory as another process would see it, through d.
-func (c *cache) over(d *controlplane.Datastore) *cache {
-	service, err := cachesync.New(d, cachesync.Config{Dir: c.dir, Namespace: c.namespace})
+func (c cache) over(d *controlplane.Datastore) *cache {
+	var err error
+	c.Service, err = cachesync.New(d, cachesync.Config{Dir: c.dir, Namespace: c.namespace, NoTrash: c.noTrash})
 	require.NoError(c.t, err)
-	return &cache{service, c.t, c.dir, c.namespace}
+	c.SetDisk(c.disk)
+	return &c
 }
 
 // pair returns two caches that both hold the files.
 func pair(t *testing.T, site *rig.Site, f files) (a, b *cache) {
-	a, b = newCache(t, site), newCache(t, site)
-	a.write(f).push()
-	b.pull()
-	return a, b
+	return share(newCache(t, site), newCache(t, site), f)
+}
+
+func memoryPair(t *testing.T, site *rig.Site, f files) (a, b *cache) {
+	return share(newMemoryCache(t, site.Open(t)), newMemoryCache(t, site.Open(t)), f)
+}
+
+func share(from, to *cache, f files) (a, b *cache) {
+	from.write(f).push()
+	to.pull()
+	return from, to
 }
 
 func (c *cache) path(name string) string { return filepath.Join(c.dir, filepath.FromSlash(name)) }
 
+// write writes files in place, and flushes nothing.
 func (c *cache) write(f files) *cache {
 	c.t.Helper()
 	for name, data := range f {
-		require.NoError(c.t, os.MkdirAll(filepath.Dir(c.path(name)), 0o777))
-		require.NoError(c.t, os.WriteFile(c.path(name), []byte(data), 0o666))
+		for i, char := range c.path(name) {
+			if char == filepath.Separator && i >= len(c.dir) {
+				_ = c.disk.Mkdir(c.path(name)[:i], 0o777) // it may exist
+			}
+		}
+		file, err := c.disk.OpenFile(c.path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		require.NoError(c.t, err)
+		_, err = io.WriteString(file, data)
+		require.NoError(c.t, errors.Join(err, file.Close()))
 	}
 	return c
 }
 
 func (c *cache) remove(names ...string) *cache {
 	for _, name := range names {
-		require.NoError(c.t, os.RemoveAll(c.path(name)))
+		require.NoError(c.t, disk.RemoveAll(c.disk, c.path(name)))
 	}
+	return c
+}
+
+func (c *cache) rename(from, to string) *cache {
+	require.NoError(c.t, c.disk.Rename(c.path(from), c.path(to)))
 	return c
 }
 
@@ -93,12 +135,12 @@ func (c *cache) pull() cachesync.Result {
 // everything returns the regular files, the state's included.
 func (c *cache) everything() files {
 	found := files{}
-	require.NoError(c.t, fs.WalkDir(os.DirFS(c.dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			var data []byte
-			data, err = os.ReadFile(c.path(name))
-			found[name] = string(data)
+	require.NoError(c.t, disk.Walk(c.disk, filepath.ToSlash(c.dir), func(name string, entry fs.DirEntry) error {
+		if !entry.Type().IsRegular() {
+			return nil
 		}
+		data, err := disk.ReadFile(c.disk, name)
+		found[name[len(c.dir)+1:]] = string(data)
 		return err
 	}))
 	return found
@@ -106,18 +148,42 @@ func (c *cache) everything() files {
 
 func (c *cache) files() files {
 	found := c.everything()
-	for name := range found {
-		if strings.HasPrefix(name, ".bucketplane/") {
-			delete(found, name)
+	maps.DeleteFunc(found, func(name, _ string) bool { return strings.HasPrefix(name, ".bucketplane/") })
+	return found
+}
+
+// trash returns each version of each path that the trash holds, oldest first.
+func (c *cache) trash() map[string][]string {
+	all, found := c.everything(), map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if inRun, ok := strings.CutPrefix(name, ".bucketplane/trash/"); ok {
+			_, path, _ := strings.Cut(inRun, "/")
+			found[path] = append(found[path], all[name])
 		}
 	}
 	return found
 }
 
+// numbered returns n files in a folder, each with bytes of its own.
+func numbered(folder string, n int) files {
+	f := files{}
+	for i := range n {
+		f[fmt.Sprintf("%s/%03d", folder, i)] = fmt.Sprint("file ", i)
+	}
+	return f
+}
+
+// requireWarned checks that a result has a warning for a path, which says something.
+func requireWarned(t *testing.T, r cachesync.Result, path, says string) {
+	t.Helper()
+	require.True(t, slices.ContainsFunc(r.Warnings, func(p cachesync.Problem) bool { return p.Path == path && strings.Contains(p.Err.Error(), says) }),
+		"no warning for %q says %q: %v", path, says, r.Warnings)
+}
+
 // requirePublished checks that a new cache pulls exactly these files, with no warning.
 func requirePublished(t *testing.T, site *rig.Site, want files) {
 	t.Helper()
-	fresh := newCache(t, site)
+	fresh := newMemoryCache(t, site.Open(t))
 	require.Empty(t, fresh.pull().Warnings)
 	require.Equal(t, want, fresh.files())
 }
@@ -193,6 +259,6 @@ func requireSoundIndex(t *testing.T, site *rig.Site, base string) storedIndex {
 }
 
 func (c *cache) state() string {
-	data, _ := os.ReadFile(c.path(statePath)) // empty before the first sync
+	data, _ := disk.ReadFile(c.disk, c.path(statePath)) // empty before the first sync
 	return string(data)
 }

@@ -1,16 +1,3 @@
-// Package cachesync keeps a directory in step with one namespace of a datastore.
-//
-// It finds changes itself, against the state of the last sync, which it keeps in
-// Dir/.bucketplane/. What changed on one side is carried over, deletions too. What
-// changed on both is left alone and reported. Either call may be stopped at any
-// point: the next one finishes the job, and other caches go on meanwhile.
-//
-// The bucket's layout is swamp's format 2, so the two can share a namespace.
-// Files are streamed, at most 5 GiB each. Only their bytes are synced: not modes,
-// times, links or empty folders. Nothing outside Dir is read or written.
-//
-// A push runs [migrate.RootToNamespace] until that has succeeded once. Apart from
-// that, no control record is touched, and the writer lease never is.
 package cachesync
 
 import (
@@ -22,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/disk"
 )
 
 // Config says what to sync. Only Dir is required.
@@ -40,6 +27,9 @@ type Config struct {
 	// Progress, if set, is called when the transfers start, after each file, and
 	// within a large one. Calls never overlap, and the sync waits for them.
 	Progress func(Progress)
+	// NoTrash turns the trash off. Otherwise, whatever a pull or a restore deletes or
+	// replaces is kept in Dir/.bucketplane/trash/ for 7 days; see [Service.Restore].
+	NoTrash bool
 }
 
 // Options tune one pull or push. The zero value is the safe choice.
@@ -56,10 +46,8 @@ type Options struct {
 type Service struct {
 	config    Config
 	datastore *controlplane.Datastore
-	objects   *controlplane.Objects
 	store     *controlplane.Store
-	base      string // the namespace's folder
-	baseLen   int    // its length with the datastore's prefix
+	disk      disk.FS
 	lockTTL   time.Duration
 	turn      chan struct{}
 }
@@ -84,12 +72,7 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 32)
 
-	_, prefix := rawdriver.Of(d)
-	s := &Service{
-		config: c, datastore: d, objects: d.Objects(), store: d.Root(),
-		base: layout.Base(c.Namespace), lockTTL: 30 * time.Second, turn: make(chan struct{}, 1),
-	}
-	s.baseLen = len(prefix) + len(s.base)
+	s := &Service{config: c, datastore: d, store: d.Root(), disk: disk.System, lockTTL: 30 * time.Second, turn: make(chan struct{}, 1)}
 	if c.Namespace != "" {
 		if s.store, err = d.Namespace(c.Namespace); err != nil {
 			return nil, err
@@ -122,11 +105,12 @@ func resolve(path string) string {
 
 // Pull brings the bucket's changes into the directory, which it creates if need
 // be. It never writes to the bucket. A local file is deleted only if this cache
-// synced it, it is unchanged, and both its entry and its object are gone.
+// synced it, it is unchanged, and both its entry and its object are gone. What it
+// deletes or replaces goes to the trash.
 //
 // [Result] describes the errors.
 func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
-	return s.sync(ctx, pulling, o, (*run).pull)
+	return s.inSession(ctx, plan.Pull, o, pull)
 }
 
 // Push sends the directory's changes to the bucket. With nothing to send, nothing
@@ -136,7 +120,7 @@ func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
 //
 // [Result] describes the other errors.
 func (s *Service) Push(ctx context.Context, o Options) (Result, error) {
-	return s.sync(ctx, pushing, o, (*run).push)
+	return s.inSession(ctx, plan.Push, o, push)
 }
 
 // ControlPlaneStore returns the namespace's own store, or the root's when solo.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -24,51 +25,50 @@ type crash struct {
 }
 
 // during runs a pull or push that dies at the crash, and reports whether it got that far.
-// Nothing later reaches the bucket, and the state is left as it was at that moment.
-func (k crash) during(c *cache, d *controlplane.Datastore, work func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)) (crashed bool, err error) {
+// Nothing later reaches the bucket, or the cache's disk, which must be one in memory.
+func (k crash) during(c *cache, d *controlplane.Datastore, work syncFunc) (crashed bool) {
 	var mu sync.Mutex
 	var requests int
-	var state string
 	dying := c.over(rig.Intercept(d, controlplane.Options{Attempts: 1}, func(ctx context.Context, _ rig.Call, do func(context.Context) error) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if requests++; requests < k.n {
 			return do(ctx)
 		}
-		if requests == k.n {
-			if k.applied {
-				_ = do(ctx)
-			}
-			state = c.state()
-			c.remove(statePath).write(files{statePath + "/in-the-way": ""}) // so that saving it fails
+		if requests == k.n && k.applied {
+			_ = do(ctx)
 		}
+		c.memory.Halt()
 		return &driver.Error{Outcome: driver.MayHaveApplied, Message: "the process has died"}
 	}))
 	dying.SetLockTTL(300 * time.Millisecond)
-	_, err = work(dying.Service, c.t.Context(), plainly)
-	if crashed = requests >= k.n; crashed {
-		if c.remove(statePath); state != "" {
-			c.write(files{statePath: state})
-		}
-	}
-	return crashed, err
+	_, _ = work(dying.Service, c.t.Context(), plainly) // nobody is left to hear it
+	return c.memory.Resume()
 }
 
-// atEveryRequest calls try with each crash in turn, on a fresh site, until the work gets through.
-func atEveryRequest(t *testing.T, try func(*testing.T, *rig.Site, crash) (crashed bool)) {
-	for _, kind := range []rig.Kind{rig.S3, rig.GCS} {
-		t.Run(string(kind), func(t *testing.T) {
-			t.Parallel()
-			rig.New(t, kind) // skips here if the emulator is missing
-			for n, crashed := 1, true; crashed; n++ {
-				require.Less(t, n, 100)
-				for _, applied := range []bool{false, true} {
-					crashed = false
-					t.Run(fmt.Sprintf("request %d applied %t", n, applied), func(t *testing.T) { crashed = try(t, rig.New(t, kind), crash{n, applied}) })
-				}
-				require.True(t, crashed || n > 4, "the work was never stopped")
+// atEveryRequest calls try with each crash in turn, on a fresh site, until the work gets
+// through. It runs in memory and in fake time, and with onEmulators also once on each of those.
+func atEveryRequest(t *testing.T, onEmulators bool, try func(*testing.T, *rig.Site, crash) (crashed bool)) {
+	sweep := func(t *testing.T, kind rig.Kind, effects ...bool) {
+		for n, crashed := 1, true; crashed; n++ {
+			require.Less(t, n, 100)
+			for _, applied := range effects {
+				crashed = false
+				t.Run(fmt.Sprintf("request %d applied %t", n, applied), func(t *testing.T) {
+					once := func(t *testing.T) { crashed = try(t, rig.New(t, kind), crash{n, applied}) }
+					if kind == rig.Memory {
+						synctest.Test(t, once)
+					} else {
+						once(t)
+					}
+				})
 			}
-		})
+			require.True(t, crashed || n > 4, "the work was never stopped")
+		}
+	}
+	t.Run("memory", func(t *testing.T) { sweep(t, rig.Memory, false, true) })
+	if onEmulators {
+		rig.EachCloud(t, func(t *testing.T, site *rig.Site) { sweep(t, site.Kind, true) })
 	}
 }
 
@@ -79,12 +79,12 @@ var (
 
 // readyToPush returns a cache whose next push leaves the namespace holding pushed.
 func readyToPush(t *testing.T, site *rig.Site, kind string) *cache {
-	c := newCache(t, site)
+	c := newMemoryCache(t, site.Open(t))
 	if kind == "legacy" {
 		site.Upgrade(t, "infra")
 	}
 	if kind != "fresh" {
-		newCache(t, site).write(synced).push()
+		newMemoryCache(t, site.Open(t)).write(synced).push()
 		c.pull()
 	}
 	site.Plant(t, "_control/record", "r")
@@ -94,9 +94,9 @@ func readyToPush(t *testing.T, site *rig.Site, kind string) *cache {
 func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {
-			atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
+			atEveryRequest(t, kind == "sharded", func(t *testing.T, site *rig.Site, k crash) bool {
 				c := readyToPush(t, site, kind)
-				crashed, _ := k.during(c, site.Open(t), (*cachesync.Service).Push)
+				crashed := k.during(c, site.Open(t), (*cachesync.Service).Push)
 				c.push()
 				requirePublished(t, site, pushed)
 				stored := requireSoundIndex(t, site, "infra/")
@@ -114,10 +114,10 @@ func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {
-			atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
-				crashed, _ := k.during(readyToPush(t, site, kind), site.Open(t), (*cachesync.Service).Push)
+			atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
+				crashed := k.during(readyToPush(t, site, kind), site.Open(t), (*cachesync.Service).Push)
 
-				other := newCache(t, site)
+				other := newMemoryCache(t, site.Open(t))
 				other.pull()
 				for name, data := range other.files() {
 					require.Contains(t, []string{synced[name], pushed[name]}, data)
@@ -138,10 +138,10 @@ func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
 }
 
 func TestAPullStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
-	atEveryRequest(t, func(t *testing.T, site *rig.Site, k crash) bool {
-		a, b := pair(t, site, synced)
+	atEveryRequest(t, true, func(t *testing.T, site *rig.Site, k crash) bool {
+		a, b := memoryPair(t, site, synced)
 		a.remove("gone").write(pushed).push()
-		crashed, _ := k.during(b.write(files{"own": "b"}), site.Open(t), (*cachesync.Service).Pull)
+		crashed := k.during(b.write(files{"own": "b"}), site.Open(t), (*cachesync.Service).Pull)
 
 		want := maps.Clone(pushed)
 		want["own"] = "b"

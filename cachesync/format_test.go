@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -109,8 +110,10 @@ func TestAFreshNamespaceGetsItsMetaBeforeAnyUpload(t *testing.T) {
 		require.EqualValues(t, 1, *requireSoundIndex(t, site, "infra/").CommitSeq)
 
 		c.remove("f").push()
+		id := slices.IndexFunc(site.Keys(t), regexp.MustCompile(`^infra/_index/id-[A-Z2-7]{26}$`).MatchString)
 		require.Equal(t, files{
 			"infra/.namespace.json":   "{}",
+			site.Keys(t)[id]:          "",
 			"infra/_index/_meta.json": `{"commitSeq":2,"partitions":[],"version":2}`,
 			"infra/_index/_root.json": `{"entries":{},"version":1}`,
 		}, site.Contents(t))

@@ -86,7 +86,7 @@ func withoutPrivileges(t *testing.T, work func()) {
 func TestAnIndexCannotWriteOutsideTheDirectory(t *testing.T) {
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
 		outside := newCache(t, site)
-		c := (&cache{t: t, dir: outside.path("cache"), namespace: "infra"}).over(site.Open(t)).write(files{"inner/keep": "k"})
+		c := (&cache{t: t, dir: outside.path("cache"), namespace: "infra", disk: outside.disk}).over(site.Open(t)).write(files{"inner/keep": "k"})
 		require.NoError(t, os.Symlink(outside.dir, c.path("out")))
 		require.NoError(t, os.Symlink("inner", c.path("in")))
 		require.NoError(t, os.Symlink("inner/keep", c.path("link")))

@@ -10,48 +10,54 @@ type Progress struct {
 	Bytes, TotalBytes int64
 }
 
-// gauge reports a run's progress from many goroutines.
-type gauge struct {
+// meter reports a session's progress from many goroutines.
+type meter struct {
 	mu     sync.Mutex
 	now    Progress
 	report func(Progress) // may be nil
 }
 
-func (g *gauge) begin(files int, bytes int64) {
-	g.now = Progress{TotalFiles: files, TotalBytes: bytes}
-	if files > 0 {
-		g.advance(0, 0)
+// expect adds a file to the totals, before the transfers begin.
+func (m *meter) expect(size int64) fileProgress {
+	m.now.TotalFiles++
+	m.now.TotalBytes += size
+	return fileProgress{m, size}
+}
+
+func (m *meter) begin() {
+	if m.now.TotalFiles > 0 {
+		m.advance(0, 0)
 	}
 }
 
-func (g *gauge) advance(files int, bytes int64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.now.Files += files
-	g.now.Bytes += bytes
-	if g.report != nil {
-		g.report(g.now)
+func (m *meter) advance(files int, bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.now.Files += files
+	m.now.Bytes += bytes
+	if m.report != nil {
+		m.report(m.now)
 	}
 }
 
-// share is one file's part of the progress. Retries cannot make it count for more.
-type share struct {
-	gauge *gauge
+// fileProgress is one file's part of the progress. Retries cannot make it count for more.
+type fileProgress struct {
+	meter *meter
 	left  int64
 }
 
 // moved counts bytes on their way. The last of them wait for done.
-func (s *share) moved(bytes int) {
-	if int64(bytes) < s.left {
-		s.left -= int64(bytes)
-		s.gauge.advance(0, int64(bytes))
+func (f *fileProgress) moved(bytes int) {
+	if int64(bytes) < f.left {
+		f.left -= int64(bytes)
+		f.meter.advance(0, int64(bytes))
 	}
 }
 
 // Write counts p as moved.
-func (s *share) Write(p []byte) (int, error) {
-	s.moved(len(p))
+func (f *fileProgress) Write(p []byte) (int, error) {
+	f.moved(len(p))
 	return len(p), nil
 }
 
-func (s *share) done() { s.gauge.advance(1, s.left) }
+func (f *fileProgress) done() { f.meter.advance(1, f.left) }

@@ -3,191 +3,130 @@ package cachesync
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
+	"github.com/bucketplane/bucketplane/cachesync/internal/state"
+	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
-// incoming is a path whose entry is not what it was at the last sync.
-type incoming struct {
-	path  string
-	entry index.Entry // zero if it is gone
-	shard string      // empty in a legacy namespace
-	base  synced
-	share share
-	done  bool // nothing is left to pull for it
-}
-
 // pull reads all of the index that it needs before it touches a file.
-func (r *run) pull(ctx context.Context) error {
-	h, shards, err := r.readChangedShards(ctx)
-	if err != nil || h.kind() == noIndex {
+func pull(ctx context.Context, s *session) error {
+	x, news, err := s.bucket.ReadNews(ctx, s.lastSeen())
+	if err != nil || x.Kind() == index.KindNone {
 		return err
 	}
-	entries := r.gather(shards)
-	gone := r.vanished(h, shards, entries)
-	fresh, err := r.arrivals(ctx, entries)
+	entries := entriesOf(news)
+	gone := findVanished(s, news, entries)
+	arrivals, err := arrivalsFor(ctx, s, findChanged(s, entries), entries)
 	if err != nil {
 		return err
 	}
+	if err := beginReceiving(ctx, s, x, len(gone)+len(arrivals)); err != nil {
+		return err
+	}
 
-	if r.state.Index == noIndex { // the log of a first pull needs a state to belong to
-		r.state.sawIndex(h)
-		if err := r.save(); err != nil {
+	e := newExecutor(s, plan.Pull)
+	err = receive(ctx, e, gone, arrivals, nil)
+	if s.config.NoTrash {
+		e.warnOfMassDeletion("the trash is off")
+	} else {
+		e.warnOfMassDeletion("restore --from-trash brings them back")
+	}
+	if x.Kind() == index.KindSharded {
+		noteCaughtUp(s.state, news, slices.Concat(gone, arrivals))
+	}
+	if err := errors.Join(err, s.save()); err != nil || s.options.DryRun { // what was done before a failure counts too
+		return err
+	}
+	if err := s.tree.Trash.Expire(); err != nil {
+		s.report.warn(paths.Trash, fmt.Errorf("what is old in it could not be removed: %w", err))
+	}
+	return nil
+}
+
+// beginReceiving makes sure that the index is the directory's own, before so many changes.
+func beginReceiving(ctx context.Context, s *session, x *remote.Index, changes int) error {
+	if changes > 0 {
+		if err := x.ConfirmIdentity(ctx, len(s.state.Files) == 0); err != nil {
 			return err
 		}
 	}
-
-	var bytes int64
-	for _, in := range fresh {
-		bytes += in.entry.Size
+	before := s.lastSeen()
+	s.rememberIndex(x)
+	if before.Kind != index.KindNone && slices.Equal(before.IDs, x.IDs()) {
+		return nil
 	}
-	r.gauge.begin(len(gone)+len(fresh), bytes)
-	err = r.applyIncoming(ctx, gone, fresh, entries)
-
-	r.state.sawIndex(h)
-	r.settleShards(h, shards, slices.Concat(gone, fresh))
-	r.state.changed = r.state.changed || r.tree.log != nil
-	return errors.Join(err, r.save()) // what was done before a failure counts too
+	return s.save() // the pull log needs a state to belong to, which knows the index
 }
 
-// readChangedShards returns the shards that may hold news. Their versions decide
-// that, and not commitSeq, which a pusher that died never advanced. A legacy index
-// is returned as one shard with no name.
-func (r *run) readChangedShards(ctx context.Context) (head, map[string]document, error) {
-	var versions map[string]controlplane.Version
-	h, err := r.openIndex(ctx, func() (err error) {
-		if r.state.Index == shardedIndex {
-			versions, err = r.shardVersions(ctx)
-		}
-		return err
-	})
-	if err != nil || h.kind() != shardedIndex {
-		return h, map[string]document{"": h.legacy}, err
+// receive deletes first, so that a file can become a folder and the reverse. It records the
+// outcomes in the state, even if it fails. A file that spare reports true of is left alone.
+func receive(ctx context.Context, e *executor, gone, arrivals []*change, spare func(worktree.Local) bool) error {
+	all := slices.Concat(gone, arrivals)
+	for _, c := range all {
+		c.heldBack = c.heldBack || e.unmounted.Covers(c.Path)
+		c.progress = e.meter.expect(c.Entry.Size)
 	}
-	var changed []string
-	for name := range h.meta.Partitions {
-		if settled := r.state.Shards[name]; settled == "" || settled != versions[index.ShardKey(name)] {
-			changed = append(changed, name)
-		}
-	}
-	shards, err := r.readShards(ctx, changed, h.meta.Partitions)
-	return h, shards, err
-}
-
-// gather returns the shards' entries by path. If two have one, its proper shard wins.
-func (r *run) gather(shards map[string]document) map[string]*incoming {
-	entries := map[string]*incoming{}
-	for name, shard := range shards {
-		for path, entry := range shard.Entries {
-			if !neverSynced(path) && (entries[path] == nil || name == index.ShardOf(path)) {
-				entries[path] = &incoming{path: path, entry: entry, shard: name, base: r.state.Files[path]}
-			}
-		}
-	}
-	return entries
-}
-
-// vanished returns the synced files that no longer have an entry.
-func (r *run) vanished(h head, shards map[string]document, entries map[string]*incoming) (gone []*incoming) {
-	for path, base := range r.state.Files {
-		shard := base.shard(path)
-		_, read := shards[shard]
-		unchanged := h.kind() == shardedIndex && h.meta.Partitions[shard] && !read
-		if !unchanged && entries[path] == nil {
-			gone = append(gone, &incoming{path: path, shard: shard, base: base})
-		}
-	}
-	return gone
-}
-
-// arrivals returns the entries that are new or changed, sorted by path.
-func (r *run) arrivals(ctx context.Context, entries map[string]*incoming) ([]*incoming, error) {
-	var fresh []*incoming
-	for _, in := range entries {
-		if in.base.agreesWith(in.entry) {
-			in.base.Shard = in.strayShard()
-			r.state.record(in.path, in.base)
-		} else {
-			fresh = append(fresh, in)
-		}
-	}
-	slices.SortFunc(fresh, func(a, b *incoming) int { return strings.Compare(a.path, b.path) })
-	if len(fresh) == 0 || r.config.Namespace != "" {
-		return fresh, nil
-	}
-
-	// A folder that this cache has synced before was no namespace then. Reading from
-	// it can do no harm, so it is not asked about again.
-	known := foldersOf(maps.Keys(r.state.Files))
-	foreign, err := r.namespacesAmong(ctx, func(yield func(string) bool) {
-		for _, in := range fresh {
-			if !known[topFolder(in.path)] && !yield(in.path) {
-				return
-			}
-		}
-	})
-	return slices.DeleteFunc(fresh, func(in *incoming) bool {
-		if foreign[topFolder(in.path)] {
-			r.warn(in.path, errInNamespace)
-		}
-		return foreign[topFolder(in.path)]
-	}), err
-}
-
-// strayShard returns the entry's shard if another writer put it in an unusual one.
-func (in *incoming) strayShard() string {
-	if in.shard == index.ShardOf(in.path) {
-		return ""
-	}
-	return in.shard
-}
-
-// applyIncoming deletes first, so that a file can become a folder and the reverse.
-func (r *run) applyIncoming(ctx context.Context, gone, fresh []*incoming, entries map[string]*incoming) error {
-	err := each(ctx, r.config.Concurrency, gone, func(ctx context.Context, in *incoming) error {
-		defer r.gauge.advance(1, 0)
-		return r.pullDeletion(ctx, in)
-	})
-	if err != nil {
-		return err
-	}
-	deleted := map[string]bool{}
-	for _, path := range r.result.Deleted {
-		deleted[path] = true
-	}
-	// There are more workers than slots, so that the wire is busy while files are flushed.
-	return each(ctx, 2*min(r.config.Concurrency, len(fresh)), fresh, func(ctx context.Context, in *incoming) error {
-		in.share = share{&r.gauge, in.entry.Size}
-		defer in.share.done()
-		if err := r.checkEntry(in.path, entries); err != nil {
-			r.fail(in.path, err)
+	e.prepare = func(ctx context.Context, c *change) (err error) {
+		if c.heldBack {
 			return nil
 		}
-		return r.pullFile(ctx, in, deleted)
-	})
+		c.base.Stamp = "" // if the file has changed behind its stamp, the next push must read it
+		c.local, err = e.tree.Examine(ctx, c.Path)
+		if errors.Is(err, worktree.ErrFolded) && !c.Entry.Exists() {
+			return nil // the file that is there belongs to another path
+		}
+		c.heldBack = spare != nil && spare(c.local)
+		return err
+	}
+	e.beforeReplacing = newOpenDatabases(e, all).check
+
+	e.meter.begin()
+	err := e.carryOutAll(ctx, gone)
+	e.tree.RemoveEmptied()
+	if err == nil {
+		err = e.carryOutAll(ctx, arrivals)
+	}
+
+	for _, c := range all {
+		if c.Written {
+			e.state.SetPulled(c.Path, c.base)
+		} else {
+			e.state.SetBase(c.Path, c.base)
+		}
+	}
+	e.rememberMounts(pathsOf(slices.DeleteFunc(all, func(c *change) bool { return !c.base.Exists() })))
+	return err
 }
 
-func (r *run) settleShards(h head, shards map[string]document, all []*incoming) {
-	if h.kind() != shardedIndex {
-		return
-	}
-	for name := range r.state.Shards {
-		if !h.meta.Partitions[name] {
-			r.state.settle(name, "")
+// noteCaughtUp spares the next pull the shards that have nothing left in them. A path whose
+// base is not what its entry says is looked at again by every pull: its object can change
+// back without the shard doing so.
+func noteCaughtUp(s *state.State, news remote.News, changes []*change) {
+	behind := shardsBehind(changes)
+	for name := range s.Shards {
+		if _, read := news.Documents[name]; behind[name] || (!read && !news.Unchanged[name]) {
+			s.SetCaughtUp(name, "")
 		}
 	}
-	unfinished := map[string]bool{}
-	for _, in := range all {
-		unfinished[in.shard] = unfinished[in.shard] || !in.done
-	}
-	for name, shard := range shards {
-		if unfinished[name] {
-			shard.version = ""
+	for name, shard := range news.Documents {
+		if !behind[name] {
+			s.SetCaughtUp(name, shard.Version)
 		}
-		r.state.settle(name, shard.version)
 	}
+}
+
+func shardsBehind(changes []*change) map[string]bool {
+	behind := map[string]bool{}
+	for _, c := range changes {
+		if !c.base.AgreesWith(c.Entry) {
+			behind[c.Shard] = true
+		}
+	}
+	return behind
 }

@@ -149,7 +149,7 @@ func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := pair(t, proxy.Site, files{"barred/edited": "0", "barred/deleted": "0", "barred/stopped": "0"})
-		a.write(files{"barred/stopped": "1"}).pushUntil(site, "_index/")
+		a.write(files{"barred/stopped": "1"}).pushUntil(site, ".json")
 		proxy.Script(func(x *rig.Exchange) {
 			if strings.Contains(x.Key, "infra/barred/") {
 				x.Deny()

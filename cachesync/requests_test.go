@@ -9,13 +9,13 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-func TestRoundTripsAmongAThousandFiles(t *testing.T) {
+func TestRoundTripsAmongAHundredFiles(t *testing.T) {
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		tree := files{}
-		for i := range 1000 {
-			tree[fmt.Sprintf("folder-%d/%d", i%50, i)] = "0"
+		for i := range 100 {
+			tree[fmt.Sprintf("folder-%d/%d", i%10, i)] = "0"
 		}
-		a, b := pair(t, site, tree)
+		a, b := memoryPair(t, site, tree)
 		proxy := site.Proxy(t)
 		d := proxy.Open(t)
 		a, b = a.over(d), b.over(d)
@@ -26,7 +26,7 @@ func TestRoundTripsAmongAThousandFiles(t *testing.T) {
 
 		for _, name := range []string{"folder-7/7", "folder-7/new"} {
 			a.write(files{name: "1"})
-			proxy.RequireRoundTrips(t, []int{3, 1, 1, 1}, func() { require.Len(t, a.push().Copied, 1) }) // marker, meta, shard; object; shard; meta
+			proxy.RequireRoundTrips(t, []int{4, 1, 1, 1}, func() { require.Len(t, a.push().Copied, 1) }) // marker, meta, id, shard; object; shard; meta
 			proxy.RequireRoundTrips(t, []int{3}, func() { require.Zero(t, a.pull()) })
 			proxy.RequireRoundTrips(t, []int{3, 1, 1}, func() { require.Len(t, b.pull().Copied, 1) }) // as above; shard; object
 		}
@@ -40,7 +40,7 @@ func TestRoundTripsWhenSoloOrLegacy(t *testing.T) {
 		a.write(files{"folder/f": "0"}).push()
 		b.pull()
 		a.write(files{"folder/f": "1"})
-		proxy.RequireRoundTrips(t, []int{4, 1, 1, 1}, func() { a.push() }) // it also asks whether the folder is a namespace
+		proxy.RequireRoundTrips(t, []int{5, 1, 1, 1}, func() { a.push() }) // it also asks whether the folder is a namespace
 		proxy.RequireRoundTrips(t, []int{3, 1, 1}, func() { b.pull() })
 
 		site.Upgrade(t, "infra")

@@ -24,7 +24,7 @@ func stoppedPush(t *testing.T, site *rig.Site) *cache {
 	c.write(files{"kept": "1", "logs/edited": "2", "logs/deleted": "3"}).push()
 	c.write(files{"logs/edited": "4"}).remove("logs/deleted")
 	_, err := c.over(rig.Intercept(site.Open(t), controlplane.Options{}, func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
-		if call.Is(rig.Write, "_index/") {
+		if call.Is(rig.Write, ".json") {
 			return controlplane.ErrAccessDenied
 		}
 		return do(ctx)
@@ -40,8 +40,13 @@ func TestTheStateIsWrittenAsPinnedAndThePinnedOneOpens(t *testing.T) {
 	require.NoError(t, err)
 	pinned := strings.Replace(string(data), "s3://acme/prod", location, 1)
 
-	varying := regexp.MustCompile(`"stamp":"[^"]*",|[A-Z2-7]{26}`)
-	require.Equal(t, varying.ReplaceAllString(pinned, ""), varying.ReplaceAllString(c.everything()[statePath], ""))
+	varying := regexp.MustCompile(`"stamp":"[^"]*",|[A-Z2-7]{26}|\d+:\d+:\d+`)
+	written := varying.ReplaceAllString(c.state(), "")
+	for _, added := range []string{`"indexIds":[""],`, `"conditionsHold":true,"directory":"",`} {
+		require.Contains(t, written, added)
+		written = strings.Replace(written, added, "", 1)
+	}
+	require.Equal(t, varying.ReplaceAllString(pinned, ""), written)
 
 	pinned = strings.Replace(pinned, strings.Repeat("F", 26), regexp.MustCompile(`"pushId":"(\w+)"`).FindStringSubmatch(c.state())[1], 1)
 	c.write(files{statePath: pinned, "logs/edited": "5"}) // only the journal tells that "4" is ours to replace
@@ -54,7 +59,7 @@ func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
 	c := newCache(t, site)
 	c.write(files{"f": "1"}).push()
 
-	for _, other := range []*cache{c.over(localstore.OpenMemory()), (&cache{t: t, dir: c.dir, namespace: "other"}).over(site.Open(t))} {
+	for _, other := range []*cache{c.over(localstore.OpenMemory()), (&cache{t: t, dir: c.dir, namespace: "other", disk: c.disk}).over(site.Open(t))} {
 		_, err := other.Pull(t.Context(), forced)
 		require.ErrorContains(t, err, `mirrors the namespace "infra"`)
 	}

@@ -6,14 +6,13 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/durable"
+	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 	"github.com/bucketplane/bucketplane/internal/quirks"
 )
@@ -21,6 +20,7 @@ import (
 // directory is the driver behind Open. Reads take no lock, since an object's
 // file is only ever replaced whole.
 type directory struct {
+	disk  disk.FS
 	home  string
 	seen  atomic.Bool // the store has existed
 	swept sync.Once
@@ -57,13 +57,13 @@ func (d *directory) open(key string) (*objectFile, error) {
 	if _, err := d.exists(); err != nil {
 		return nil, err
 	}
-	o, err := openObject(d.path(objectsName, pathOf(key)))
+	o, err := openObject(d.disk, d.path(objectsName, pathOf(key)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, driver.ErrNotFound
 	}
 	if err == nil && o.Key != key {
 		_ = o.Close()
-		return nil, &damagedError{path: o.Name(), why: errors.New("it holds another key")}
+		return nil, &damagedError{path: d.path(objectsName, pathOf(key)), why: errors.New("it holds another key")}
 	}
 	return o, err
 }
@@ -109,31 +109,31 @@ func (d *directory) change(ctx context.Context, key string, c driver.Condition, 
 	if err != nil {
 		return unapplied(err)
 	}
-	return durable.Folder(os.Open, filepath.Dir(path))
+	return disk.Flush(d.disk, filepath.Dir(path))
 }
 
 func (d *directory) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
 	if err := d.prepare(); err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
-	temp, err := d.createTemp()
+	temp, tempPath, err := d.createTemp()
 	if err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
-	defer os.Remove(temp.Name())
+	defer d.disk.Remove(tempPath)
 	h := header{Key: key, Version: inprocess.NewVersion(), Size: body.Size(), Metadata: o.Metadata}
-	if err := errors.Join(writeObject(temp, h, body), durable.Close(temp)); err != nil {
+	if err := errors.Join(writeObject(temp, h, body), disk.FlushAndClose(temp)); err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
 	return driver.Attrs{Size: h.Size, Version: h.Version}, d.change(ctx, key, o.Condition, driver.ErrConflict, func(path string) error {
-		if err := makeFolder(filepath.Dir(path)); err != nil {
+		if err := disk.MakeFolders(d.disk, filepath.Dir(path), 0o777); err != nil {
 			return err
 		}
 		// Age counts from now, when the write shows, not from before the wait for the lock.
-		if err := os.Chtimes(temp.Name(), time.Time{}, time.Now()); err != nil {
+		if err := d.disk.Chtimes(tempPath, time.Time{}, time.Now()); err != nil {
 			return err
 		}
-		return whenNotBusy(func() error { return os.Rename(temp.Name(), path) })
+		return whenNotBusy(func() error { return d.disk.Rename(tempPath, path) })
 	})
 }
 
@@ -142,7 +142,7 @@ func (d *directory) Delete(ctx context.Context, key string, o driver.DeleteOptio
 		return unapplied(err)
 	}
 	return d.change(ctx, key, o.Condition, driver.ErrNotFound, func(path string) error {
-		err := whenNotBusy(func() error { return os.Remove(path) })
+		err := whenNotBusy(func() error { return d.disk.Remove(path) })
 		if errors.Is(err, fs.ErrNotExist) {
 			return driver.ErrNotFound
 		}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 )
 
@@ -53,7 +54,7 @@ type seenHeader struct {
 // walk adds the objects under folder to the listing. With justOne it stops at the
 // first, which is enough to learn a folder's name.
 func (w *walker) walk(ctx context.Context, folder string, justOne bool) (found bool, err error) {
-	entries, err := os.ReadDir(w.path(objectsName, folder))
+	entries, err := disk.ReadDir(w.disk, w.path(objectsName, folder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -97,7 +98,7 @@ func (w *walker) headerOf(path string, entry fs.DirEntry) (header, error) {
 			return seen.header, nil
 		}
 	}
-	o, err := openObject(w.path(objectsName, path))
+	o, err := openObject(w.disk, w.path(objectsName, path))
 	if damaged, ok := errors.AsType[*damagedError](err); ok {
 		key, known := damaged.key, pathOf(damaged.key) == path
 		if !known {

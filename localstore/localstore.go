@@ -21,6 +21,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 )
 
@@ -38,6 +39,10 @@ type Config struct {
 // started in a directory that is swamp's own datastore: calls give
 // [controlplane.ErrUnsupported].
 func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
+	return openOn(disk.System, c)
+}
+
+func openOn(system disk.FS, c Config) (*controlplane.Datastore, error) {
 	if strings.TrimSpace(c.Dir) == "" {
 		return nil, errors.New("open a directory datastore: Config.Dir is required")
 	}
@@ -46,7 +51,7 @@ func Open(_ context.Context, c Config) (*controlplane.Datastore, error) {
 		return nil, fmt.Errorf("open a directory datastore: %w", err)
 	}
 	log := cmp.Or(c.Options.Logger, slog.New(slog.DiscardHandler))
-	return controlplane.New(&directory{home: filepath.Join(dir, homeName), log: log}, controlplane.Config{
+	return controlplane.New(&directory{disk: system, home: filepath.Join(dir, homeName), log: log}, controlplane.Config{
 		Type:         "directory",
 		BucketURL:    "file:///" + strings.TrimPrefix(filepath.ToSlash(dir), "/"),
 		Capabilities: capability.Set{DatastoreWideLease: true},

@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/disk"
 )
 
 // An object is one file, a line of JSON and then its bytes, so that one rename
@@ -79,7 +79,7 @@ func guessKey(path, prefix string) (key string, ok bool) {
 
 // objectFile is an open object, positioned at its first byte.
 type objectFile struct {
-	*os.File
+	disk.File
 	header
 	info fs.FileInfo
 }
@@ -95,9 +95,9 @@ func (e *damagedError) Error() string {
 	return fmt.Sprintf("%s is damaged: %v; replace or delete the key", e.path, e.why)
 }
 
-func openObject(path string) (*objectFile, error) {
+func openObject(d disk.FS, path string) (*objectFile, error) {
 	o := &objectFile{}
-	if err := whenNotBusy(func() (err error) { o.File, err = os.Open(path); return err }); err != nil {
+	if err := whenNotBusy(func() (err error) { o.File, err = disk.Open(d, path); return err }); err != nil {
 		return nil, err
 	}
 	if err := o.readHeader(); err != nil {

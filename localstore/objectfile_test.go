@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/internal/disk"
 )
 
 func FuzzObjectFile(f *testing.F) {
@@ -25,7 +27,7 @@ func FuzzObjectFile(f *testing.F) {
 	path := filepath.Join(f.TempDir(), "fuzz"+objectSuffix)
 	read := func(t *testing.T, file []byte) (header, []byte, error) {
 		require.NoError(t, os.WriteFile(path, file, 0o600))
-		o, err := openObject(path)
+		o, err := openObject(disk.System, path)
 		if err != nil {
 			return header{}, nil, err
 		}

@@ -68,3 +68,13 @@ func (m Meta) Encode() []byte {
 	}
 	return encode(f)
 }
+
+// Kind says which index is the truth of a namespace.
+type Kind string
+
+// The kinds of index. A directory's state stores these words.
+const (
+	KindNone    Kind = ""
+	KindLegacy  Kind = "legacy"
+	KindSharded Kind = "sharded"
+)

@@ -66,3 +66,23 @@ func NeverSynced(path string) bool {
 	return name == ".lock" || name == layout.Registration || name == "_catalog.db" ||
 		strings.HasPrefix(name, "_catalog.db-") || (strings.HasSuffix(name, ".tmp") && temporary.MatchString(name))
 }
+
+// CatalogExport is a file that swamp rewrites outside the index, and may later adopt into one.
+const CatalogExport = ".catalog-export.json"
+
+// MovedFolders are the root's folders that swamp's push copies over those of a namespace
+// with a legacy index, with no condition.
+var MovedFolders = strings.Fields(`data outputs definitions-evaluated workflow-runs workflows-evaluated
+	auto-definitions audit telemetry logs files`)
+
+// idPrefix starts the key of an index's id. swamp takes only names that end in .json for shards.
+const idPrefix = layout.IndexFolder + "id-"
+
+// IDKey returns where an index's id is stored, relative to its namespace.
+func IDKey(id string) string { return idPrefix + id }
+
+// ParseIDKey returns the id that a key stands for, if it stands for one.
+func ParseIDKey(key string) (id string, ok bool) {
+	id, ok = strings.CutPrefix(key, idPrefix)
+	return id, ok && id != "" && !strings.ContainsAny(id, "./")
+}

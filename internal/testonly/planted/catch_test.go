@@ -47,9 +47,6 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 
 func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-count=1", "-failfast", "-timeout=5m", "-run", c.run, c.pkg)
-	if c == properties {
-		cmd.Args = append(cmd.Args, "-rapid.shrinktime=1s", "-rapid.nofailfile")
-	}
 	cmd.Dir = filepath.Join(root, c.module)
 	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
 	if c == simulation && overlay != "" { // it stops at the first violation

@@ -1,24 +1,88 @@
 package planted
 
-var properties = check{"sync property test", ".", "./cachesync", "TestNoEditIsLost"}
+var syncSimulation = check{"sync's simulation", ".", "./cachesync", "TestSimulation"}
 
 func syncRule(run string) check { return check{"regression test", ".", "./cachesync", run} }
 
-const lostEdit = "an edit was lost"
+var (
+	syncPowerCuts  = check{"power-cut tests", ".", "./cachesync", "PowerCut"}
+	storePowerCuts = check{"power-cut tests", ".", "./localstore", "PowerCut"}
+)
 
-func init() { bugs = append(bugs, syncBugs...) }
+const (
+	lostEdit     = "an edit was lost"
+	planFile     = "cachesync/internal/plan/plan.go"
+	stateFolder  = "cachesync/internal/state/"
+	treeFolder   = "cachesync/internal/worktree/"
+	remoteFolder = "cachesync/internal/remote/"
+)
+
+func init() { bugs = append(append(bugs, syncBugs...), missingFlushes...) }
 
 var syncBugs = []bug{
-	{"a pull overwrites unpushed edits", "cachesync/pullfile.go",
-		"case here.sha256 == in.base.SHA256 || r.Force:", "case true:", properties, lostEdit},
-	{"the last push wins silently", "cachesync/pushfile.go",
-		"case c.there.sha256 != c.base.SHA256 && !r.Force:", "case false:", properties, lostEdit},
-	{"a push does not know its own uploads", "cachesync/push.go",
-		"r.state.PushID = rand.Text()", "_ = rand.Text()", syncRule("TestAPullAfterAStoppedPush"), `"logs/edited":"4"`},
-	{"a killed pull is forgotten", "cachesync/pulllog.go",
-		"r.state.pulled(line.Path, line.File)", "", syncRule("TestWhatAKilledPullDid/fake-gcs"), "changed both here and in the bucket"},
-	{"a refilled shard is unlisted", "cachesync/commit.go",
-		`if now.Version == s.version || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), "actual  : map[string]string{}"},
-	{"a changed file is uploaded under its old hash", "cachesync/content.go",
-		"if maphash.Bytes(blockSeed, h.block[:n]) != h.blocks[number] {", "if n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
+	{"a pull overwrites unpushed edits", planFile,
+		"!same(target, f.Base) && !f.Force:", "!same(target, f.Base) && !f.Force && f.Goal == Push:", syncSimulation, lostEdit},
+	{"the last push wins silently", planFile,
+		"!same(target, f.Base) && !f.Force:", "!same(target, f.Base) && !f.Force && f.Goal != Push:", syncSimulation, lostEdit},
+	{"a copied state deletes what is missing", "cachesync/place.go",
+		"\t\td.forgetMissing(known)\n\t\td.state.DisownPushes()\n", "", syncSimulation, lostEdit},
+	{"another index passes for ours", remoteFolder + "identity.go",
+		"if len(x.last.IDs) == 0 || ", "if true || ", syncSimulation, lostEdit},
+	{"a pull keeps no trash", "cachesync/download.go",
+		"Keep: !e.config.NoTrash && !c.bypassTrash", "Keep: false", syncSimulation, lostEdit},
+	{"a push does not know its own uploads", stateFolder + "journal.go",
+		`return id != "" && (`, `return false && (`, syncRule("TestAPullAfterAStoppedPush"), `"logs/edited":"4"`},
+	{"two pushes share a mark", stateFolder + "journal.go",
+		"journal, rand.Text(), true", "journal, (s.PushID + rand.Text())[:26], true", syncRule("TestTwoCopies/snapshot/sharded/memory"), `Expected error with "conflict"`},
+	{"a killed pull is forgotten", "cachesync/directory.go",
+		"d.state.SetPulled(line.Path, line.Base)", "", syncRule("TestWhatAKilledPullDid/memory"), "changed both here and in the bucket"},
+	{"a refilled shard is unlisted", remoteFolder + "shardedcommit.go",
+		`if now.Version == s.After || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), "actual  : map[string]string{}"},
+	{"a changed file is uploaded under its old hash", "cachesync/internal/content/verified.go",
+		"if maphash.Bytes(blockSeed, v.block[:n]) != v.want.blocks[number] {", "if _ = maphash.Bytes; n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
+	{"a moved file is deleted before its new name is indexed", "cachesync/send.go",
+		"split(deletions, wasMovedTo(uploads))", "split(deletions, wasMovedTo(nil))", syncRule("TestARenamedFolderIsUnder"), "the bucket has neither name"},
+}
+
+// missingFlushes has one bug for each flush in the product.
+var missingFlushes = []bug{
+	{"no flush of a download", treeFolder + "replace.go",
+		"errors.Join(t.setAccess(r), r.With.finish())", "t.setAccess(r)", syncPowerCuts, "is torn"},
+	{"no flush of the folders before the state", "cachesync/directory.go",
+		"if err := d.tree.FlushFolders(); err != nil {", "if err := error(nil); err != nil {", syncPowerCuts, "Not equal"},
+	{"no flush of a pull's folders", treeFolder + "replace.go",
+		"t.markUnflushed(r.Path)", "", syncPowerCuts, "Not equal"},
+	{"no flush of a killed pull's folders", "cachesync/directory.go",
+		"d.tree.MarkUnflushed(line.Path)", "", syncPowerCuts, "Not equal"},
+	{"no flush of a push's folders", "cachesync/push.go",
+		"s.tree.MarkUnflushed(c.Path)", "", syncPowerCuts, "does not contain"},
+	{"no flush of the folders of a file that a pull agrees on", "cachesync/executor.go",
+		"e.tree.MarkUnflushed(c.Path)", "", syncPowerCuts, "Not equal"},
+	{"no flush of a file that is agreed on", "cachesync/executor.go",
+		"e.tree.FlushFile(c.Path)", "error(nil)", syncPowerCuts, "Error"},
+	{"no flush of a file that is uploaded", "cachesync/upload.go",
+		"e.tree.FlushFile(c.Path)", "error(nil)", syncPowerCuts, "does not contain"},
+	{"no flush of the state", stateFolder + "store.go",
+		"disk.FlushAndClose(f)", "f.Close()", syncPowerCuts, "damaged"},
+	{"no flush of the state's name", stateFolder + "store.go",
+		"return disk.Flush(s.root, paths.StateFolder)", "return nil", syncPowerCuts, "Error"},
+	{"no flush of the pull log's name", stateFolder + "pulllog.go",
+		"disk.Flush(s.root, paths.StateFolder)", "error(nil)", syncPowerCuts, "Not equal"},
+	{"no flush of a deletion in the pull log", stateFolder + "pulllog.go",
+		"return s.log.Sync()", "return nil", syncPowerCuts, "Not equal"},
+	{"no flush of a name in the trash", treeFolder + "trash.go",
+		"return disk.Flush(t.root, path.Dir(kept))", "return nil", syncPowerCuts, "neither the directory nor the trash"},
+	{"no flush of a copy in the trash", treeFolder + "trash.go",
+		"errors.Join(s.takeAccessOf(info), s.finish())", "s.takeAccessOf(info)", syncPowerCuts, "neither the directory nor the trash"},
+	{"no flush of a new folder's name", "internal/disk/flush.go",
+		"Flush(d, parent)", "error(nil)", syncPowerCuts, "Error"},
+
+	{"no flush of an object", "localstore/directory.go",
+		"disk.FlushAndClose(temp)", "temp.Close()", storePowerCuts, "damaged"},
+	{"no flush of an object's name", "localstore/directory.go",
+		"return disk.Flush(d.disk, filepath.Dir(path))", "return nil", storePowerCuts, "was acknowledged"},
+	{"no flush of the layout", "localstore/home.go",
+		"disk.FlushAndClose(f)", "f.Close()", storePowerCuts, "does not describe layout"},
+	{"no flush of the layout's name", "localstore/home.go",
+		"return disk.Flush(d.disk, d.home)", "return nil", storePowerCuts, "was acknowledged"},
 }

@@ -1,0 +1,33 @@
+// Package cachesync keeps a directory in step with one namespace of a datastore.
+//
+// What changed on one side is carried over, deletions too. What changed on both is left
+// alone and reported. Any call may be stopped at any point, by a power cut too: the next
+// one finishes the job, and other caches go on meanwhile.
+//
+// The bucket's layout is swamp's format 2, so the two can share a namespace.
+// Files are streamed, at most 5 GiB each. Only their bytes are synced: not modes,
+// times, links or empty folders. Nothing outside Dir is read or written.
+//
+// A push runs [migrate.RootToNamespace] until that has succeeded once. Apart from
+// that, no record of the user's is touched, and the writer lease never is.
+//
+// # The model
+//
+// Besides the local file, four things are known of a path.
+//
+// Its base is the file as it was when both sides last agreed on it. The bases are kept in
+// Dir/.bucketplane/, as the directory's state. A side has changed if it differs from the
+// base. With no base, a missing file is no deletion, and two that differ are a conflict.
+// So wherever the state may not be true of this directory, as in a copy, bases are dropped.
+//
+// Its object is the file's bytes in the bucket. The object is the truth: a push writes it
+// on condition that it is still the base, so of two pushes of a path only one succeeds.
+//
+// Its entry is a line about the object in the namespace's index, which lets a pull find
+// the news without asking about every object. A push writes objects first and entries
+// last, so an entry may be behind. Where that could matter, the object is looked at.
+//
+// The journal, in the state, lists the paths that a push is about to write, and a mark that
+// it puts on its uploads. If the push is stopped, the next one knows its predecessor's
+// work from a peer's, and brings the entries up to date.
+package cachesync

@@ -1,0 +1,200 @@
+package cachesync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
+	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
+)
+
+var (
+	errNoObject = errors.New("it has an index entry and no object, as after a push that did not finish; skipped")
+	errNoEntry  = errors.New("its index entry is gone but its object is not, as after a push that did not finish; kept")
+)
+
+// executor carries out the steps that package plan decides on, in either direction. It
+// changes files, objects and the changes that it is given, but not the state or the index.
+type executor struct {
+	*session
+	goal plan.Goal
+	// prepare, if set, completes a change before its first step.
+	prepare func(context.Context, *change) error
+	// beforeReplacing, if set, is the last say before a local file is written or deleted.
+	beforeReplacing func(context.Context, *change) error
+
+	slots  chan struct{} // see takeSlot
+	synced int           // how many files had a base at the start
+
+	mu            sync.Mutex
+	deleted       paths.Set
+	deletedHashes []string
+	copiedHashes  []string
+}
+
+func newExecutor(s *session, goal plan.Goal) *executor {
+	return &executor{session: s, goal: goal, slots: make(chan struct{}, s.config.Concurrency), synced: len(s.state.Files), deleted: paths.Set{}}
+}
+
+// carryOutAll returns an error only to stop the whole sync. What concerns one path goes
+// into the report.
+func (e *executor) carryOutAll(ctx context.Context, changes []*change) error {
+	var mu sync.Mutex
+	var crowdedOut []*change
+	// There are more workers than slots, so that the wire is busy while files are flushed.
+	err := parallel.Each(ctx, 2*min(e.config.Concurrency, len(changes)), changes, func(ctx context.Context, c *change) error {
+		err := e.carryOut(ctx, c)
+		if _, full := errors.AsType[noRoom](err); full {
+			mu.Lock()
+			defer mu.Unlock()
+			crowdedOut = append(crowdedOut, c)
+			return nil
+		}
+		c.progress.done()
+		return err
+	})
+	// One large download can fill the disk for all that run beside it. So each of those gets
+	// a try alone, the smallest first, before the trash is asked to give way.
+	slices.SortFunc(crowdedOut, func(a, b *change) int { return cmp.Compare(a.Entry.Size, b.Entry.Size) })
+	for _, c := range crowdedOut {
+		if err == nil {
+			err = e.carryOutOnFullDisk(ctx, c)
+			c.progress.done()
+		}
+	}
+	return err
+}
+
+func (e *executor) carryOutOnFullDisk(ctx context.Context, c *change) error {
+	for {
+		err := e.carryOut(ctx, c)
+		full, ok := errors.AsType[noRoom](err)
+		switch {
+		case !ok:
+			return err
+		case e.makeRoom(full.shortfall):
+		case errors.Is(err, worktree.ErrNotKept):
+			e.bypassTrash(c, err)
+		default:
+			e.report.fail(c.Path, full.error)
+			return nil
+		}
+	}
+}
+
+// mostRaces bounds how often a path starts over because its object changed under it.
+const mostRaces = 5
+
+// carryOut takes steps until the path is dealt with.
+func (e *executor) carryOut(ctx context.Context, c *change) error {
+	if e.prepare != nil {
+		if err := e.prepare(ctx, c); err != nil {
+			_, err = e.handle(ctx, c, onDisk(err))
+			return err
+		}
+	}
+	for races := 0; ; {
+		step := plan.Next(c.facts(e.goal, e.options.Force, e.state))
+		err := e.take(ctx, c, step)
+		if err == nil && step == plan.Look {
+			continue
+		}
+		if err == nil {
+			return nil
+		}
+		if raced, err := e.handle(ctx, c, err); !raced {
+			return err
+		}
+		c.lostRace, c.objectKnown = true, false
+		if races++; races == mostRaces {
+			e.report.conflict(c.Path)
+			return nil
+		}
+	}
+}
+
+func (e *executor) take(ctx context.Context, c *change, step plan.Step) error {
+	switch step {
+	case plan.Look:
+		return e.look(ctx, c)
+	case plan.Agree:
+		return e.agree(c)
+	case plan.Upload:
+		return e.upload(ctx, c)
+	case plan.DeleteObject, plan.DeleteEntry:
+		return e.deleteInBucket(ctx, c, step)
+	case plan.Download:
+		return e.download(ctx, c)
+	case plan.DeleteFile:
+		return e.deleteFile(ctx, c)
+	case plan.Conflict:
+		e.report.conflict(c.Path)
+	case plan.SkipNoObject:
+		e.report.warn(c.Path, errNoObject)
+	case plan.SkipNoEntry:
+		e.report.warn(c.Path, errNoEntry)
+	}
+	return nil
+}
+
+func (e *executor) look(ctx context.Context, c *change) error {
+	defer e.takeSlot()()
+	object, err := e.bucket.Look(ctx, c.Path, c.Entry)
+	if err != nil {
+		return err
+	}
+	c.Object, c.objectKnown = object, true
+	if e.goal == plan.Push && c.objectIsOurs(e.state) { // the journal is about to end, so the base must take this over
+		c.base = c.baseFor(e.goal, object, "")
+	}
+	return nil
+}
+
+func (e *executor) agree(c *change) error {
+	if c.local.Exists() && c.local.SHA256 != c.base.SHA256 && !e.options.DryRun {
+		e.tree.MarkUnflushed(c.Path)
+		if err := e.tree.FlushFile(c.Path); err != nil {
+			return onDisk(err)
+		}
+	}
+	if !c.objectKnown && c.Object.SHA256 != c.local.SHA256 { // the entry has vouched for it
+		c.Object = remote.Object{SHA256: c.local.SHA256}
+	}
+	c.base = c.baseFor(e.goal, c.Object, c.local.Stamp)
+	return nil
+}
+
+// takeSlot waits until fewer than Concurrency files have a request under way. It
+// needs no context: those files give up their slots when theirs ends.
+func (e *executor) takeSlot() (release func()) {
+	e.slots <- struct{}{}
+	return func() { <-e.slots }
+}
+
+func (e *executor) noteCopied(path, sha256 string, size int64) {
+	e.report.copied(path, size)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.copiedHashes = append(e.copiedHashes, sha256)
+}
+
+func (e *executor) noteDeleted(path, sha256 string) {
+	e.report.deleted(path)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.deleted[path], e.deletedHashes = true, append(e.deletedHashes, sha256)
+}
+
+// warnOfMassDeletion says so if most of the files were deleted, and how to undo that.
+func (e *executor) warnOfMassDeletion(undo string) {
+	if lost, mass := plan.MassDeletion(e.synced, e.deletedHashes, e.copiedHashes); mass {
+		e.report.warn(".", fmt.Errorf("this %s deletes %d of %d files; %s", e.goal, lost, e.synced, undo))
+	}
+}

@@ -1,0 +1,135 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/content"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/index"
+	"github.com/bucketplane/bucketplane/internal/layout"
+)
+
+// The metadata of an upload.
+const (
+	hashMetadata = "sha256"  // lets an object vouch for itself when its entry is behind
+	pushMetadata = "push-id" // lets an unfinished push know its own uploads
+)
+
+// ErrMismatch means that nothing vouches for an object's bytes.
+var ErrMismatch = errors.New("its object matches neither its index entry nor its own hash; not pulled")
+
+// Object is what the bucket holds for a path. With no hash, that is nothing.
+type Object struct {
+	SHA256  string
+	Size    int64
+	Version controlplane.Version
+	PushID  string
+	// Inherited says that the namespace has no object of its own, and that the root has
+	// the one that the entry describes, from before the upgrade. It then has no Version.
+	Inherited bool
+	// RootDiffers says that the root has an object, but not the one that the entry describes.
+	RootDiffers bool
+}
+
+// Exists reports whether the bucket holds anything for the path.
+func (o Object) Exists() bool { return o.SHA256 != "" }
+
+// fits reports whether an entry may be for this object.
+func (o Object) fits(e index.Entry) bool {
+	return e.SHA256 == o.SHA256 || (e.SHA256 == "" && e.Size == o.Size)
+}
+
+// findObject returns the namespace's object for a path or, if it has none, the root's copy
+// from before the upgrade. The root's counts only if it is what the entry describes: it is
+// never deleted, so it may be long outdated. get is given each key in turn.
+func (b *Bucket) findObject(ctx context.Context, path string, e index.Entry, get func(key string) (Object, error)) (Object, error) {
+	found, err := get(b.folder + path)
+	if err != nil || found.Exists() || b.isSolo() || !e.Exists() || layout.InControl(path) {
+		return found, err
+	}
+	if foreign, err := b.isNamespace(ctx, paths.TopFolder(path)); err != nil || foreign {
+		return Object{}, err
+	}
+	if found, err = get(path); err != nil || !found.Exists() {
+		return Object{}, err
+	}
+	if !found.fits(e) {
+		return Object{RootDiffers: true}, nil
+	}
+	return Object{SHA256: found.SHA256, Size: found.Size, Inherited: true}, nil
+}
+
+// Look finds out what the bucket holds for a path now, whatever its entry says.
+func (b *Bucket) Look(ctx context.Context, path string, e index.Entry) (Object, error) {
+	return b.findObject(ctx, path, e, func(key string) (Object, error) {
+		info, err := b.stat(ctx, key)
+		switch hash := info.Metadata[hashMetadata]; {
+		case err != nil || info.Version == "":
+			return Object{}, err
+		case content.IsSHA256(hash):
+			return Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata]}, nil
+		}
+		return b.receive(ctx, key, io.Discard, func() error { return nil }) // another program wrote it
+	})
+}
+
+// Download writes a path's object to w, and returns it only if its entry or its own
+// metadata vouches for it. It calls reset before each attempt, to empty w.
+func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, w io.Writer, reset func() error) (Object, error) {
+	for range mostRestarts {
+		got, err := b.findObject(ctx, path, e, func(key string) (Object, error) { return b.receive(ctx, key, w, reset) })
+		if err != nil || !got.Exists() || got.fits(e) {
+			return got, err
+		}
+		info, err := b.stat(ctx, b.folder+path)
+		switch {
+		case err != nil:
+			return Object{}, err
+		case info.Version != got.Version: // it has moved on again
+		case info.Metadata[hashMetadata] == got.SHA256:
+			return got, nil
+		default:
+			return Object{}, ErrMismatch
+		}
+	}
+	return Object{}, ErrMismatch
+}
+
+func (b *Bucket) receive(ctx context.Context, key string, w io.Writer, reset func() error) (Object, error) {
+	var got content.Content
+	info, err := b.stream(ctx, key, layout.MaxObject, func(body io.Reader, size int64) (_ int64, err error) {
+		if err = reset(); err == nil {
+			got, err = content.Copy(ctx, w, body, size)
+		}
+		return got.Size, err
+	})
+	if err != nil || info.Version == "" {
+		return Object{}, err
+	}
+	return Object{SHA256: got.SHA256, Size: got.Size, Version: info.Version}, nil
+}
+
+// Upload stores a file, on condition that the bucket still holds over.
+func (b *Bucket) Upload(ctx context.Context, path string, body *io.SectionReader, sha256, pushID string, over Object) (Object, error) {
+	v, err := b.write(ctx, path, body, map[string]string{hashMetadata: sha256, pushMetadata: pushID}, over.Version)
+	return Object{SHA256: sha256, Size: body.Size(), Version: v, PushID: pushID}, err
+}
+
+// Delete removes an object of the namespace's own, on condition that it is still there as o.
+func (b *Bucket) Delete(ctx context.Context, path string, o Object) error {
+	return b.objects.DeleteIfVersion(ctx, b.folder+path, o.Version)
+}
+
+// HasMovableRootCopy reports whether the root holds an object that a swamp push would copy
+// over the namespace's. That happens only while the namespace has a legacy index.
+func (b *Bucket) HasMovableRootCopy(ctx context.Context, path string) (bool, error) {
+	if b.isSolo() || !slices.Contains(index.MovedFolders, paths.TopFolder(path)) || layout.InControl(path) {
+		return false, nil
+	}
+	info, err := b.stat(ctx, path)
+	return info.Version != "", err
+}

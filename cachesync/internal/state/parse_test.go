@@ -1,0 +1,52 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzState(f *testing.F) {
+	sample, err := os.ReadFile("../../../testdata/sync-state-v1.json")
+	require.NoError(f, err)
+	f.Add(sample)
+	f.Add([]byte(`{"version":1,"shards":{},"files":{"../x":{"sha256":""}},"journal":{"/x":null}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s, err := parse(data)
+		if err != nil {
+			return
+		}
+		for path, file := range s.Files {
+			require.True(t, filepath.IsLocal(path), path)
+			require.Len(t, file.SHA256, 64)
+		}
+		saved, err := json.Marshal(s)
+		require.NoError(t, err)
+		again, err := parse(saved)
+		require.NoError(t, err)
+		require.Equal(t, s.Files, again.Files)
+	})
+}
+
+func FuzzPullLog(f *testing.F) {
+	sample, err := os.ReadFile("../../../testdata/sync-pull-log-v1.jsonl")
+	require.NoError(f, err)
+	f.Add(sample)
+	f.Add([]byte(`{"path":"x","file":{"sha256":"short"}}`))
+	f.Add([]byte(`{"path":"../x","file":{}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := New("", "")
+		for _, line := range parseLog(bytes.NewReader(data)) {
+			require.True(t, filepath.IsLocal(line.Path), line.Path)
+			s.SetPulled(line.Path, line.Base)
+		}
+		saved, err := json.Marshal(s)
+		require.NoError(t, err)
+		_, err = parse(saved)
+		require.NoError(t, err, "no log may damage the state")
+	})
+}

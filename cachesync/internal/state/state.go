@@ -1,0 +1,173 @@
+// Package state is what a directory remembers between syncs: the base of each path, the
+// journal of an unfinished push, and the log of an unfinished pull.
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/content"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/index"
+)
+
+// version stays as it is while fields are only added, so that an older program can go on
+// with the directory. Such a program drops the fields that it does not know.
+const version = 1
+
+// State is stored as one file, so that a push's results and the end of its journal are
+// stored in one step. Read its fields freely, and change them through its methods, one
+// goroutine at a time.
+type State struct {
+	Version   int    `json:"version"`
+	Datastore string `json:"datastore"`
+	Namespace string `json:"namespace"`
+	// Index, CommitSeq and IndexIDs describe the index as it was last seen.
+	Index     index.Kind `json:"index,omitempty"`
+	CommitSeq uint64     `json:"commitSeq,omitempty"`
+	IndexIDs  []string   `json:"indexIds,omitempty"`
+	// Migrated says that the move of root records has succeeded once.
+	Migrated bool `json:"migrated,omitempty"`
+	// ConditionsHold says that the service was seen to refuse a conditional write.
+	ConditionsHold bool `json:"conditionsHold,omitempty"`
+	// Directory identifies the directory that the state was made in.
+	Directory string `json:"directory,omitempty"`
+	// Mounts identifies what was mounted at each folder that is a mount point.
+	Mounts map[string]string `json:"mounts,omitempty"`
+	// Shards has the version of each shard that holds nothing more to pull.
+	Shards map[string]driver.Version `json:"shards"`
+	// Files has the base of each path.
+	Files map[string]Base `json:"files"`
+	// Journal has each path that an unfinished push may have written.
+	Journal map[string]Intent `json:"journal,omitempty"`
+	// PushID marks the objects, and the sync lock, that the latest unfinished push wrote.
+	// Equal bytes would not prove that an object is ours: a peer may have pushed the same.
+	PushID string `json:"pushId,omitempty"`
+	// EarlierPushIDs are the marks of the unfinished pushes before it.
+	EarlierPushIDs []string `json:"earlierPushIds,omitempty"`
+
+	changed bool
+}
+
+// Base is a file as it was when both sides last agreed on it. The zero value stands for no file.
+type Base struct {
+	SHA256 string `json:"sha256,omitempty"`
+	// Stamp lets a scan skip the file unread. It is empty if it could not be trusted.
+	Stamp string `json:"stamp,omitempty"`
+	// Version is that of the object, if known.
+	Version driver.Version `json:"version,omitempty"`
+	// Entry identifies the index entry, if that had no hash.
+	Entry string `json:"entry,omitempty"`
+	// Shard is where the entry is, if not where it belongs.
+	Shard string `json:"shard,omitempty"`
+	// AtRoot says that the root has an object of this path too, from before the upgrade.
+	AtRoot bool `json:"atRoot,omitempty"`
+}
+
+// Exists reports whether b stands for a file at all.
+func (b Base) Exists() bool { return b.SHA256 != "" }
+
+// ShardOf returns the shard that holds the entry of the base's path.
+func (b Base) ShardOf(path string) string { return cmp.Or(b.Shard, index.ShardOf(path)) }
+
+// AgreesWith reports whether the index still says what it said at the last sync.
+func (b Base) AgreesWith(e index.Entry) bool {
+	if e.Exists() && e.SHA256 == "" {
+		return b.Entry == Identify(e)
+	}
+	return b.SHA256 == e.SHA256
+}
+
+// Identify stands in for the hash that an old entry lacks. It is empty for any other.
+func Identify(e index.Entry) string {
+	if e.SHA256 != "" || !e.Exists() {
+		return ""
+	}
+	return strconv.FormatInt(e.Size, 10) + "@" + e.LastModified
+}
+
+// New returns the state of a directory that was never synced.
+func New(datastore, namespace string) *State {
+	return &State{
+		Version: version, Datastore: datastore, Namespace: namespace,
+		Shards: map[string]driver.Version{}, Files: map[string]Base{},
+	}
+}
+
+func parse(data []byte) (*State, error) {
+	var s State
+	err := json.Unmarshal(data, &s)
+	if s.Version > version {
+		return nil, fmt.Errorf("%w: it has version %d, from a newer bucketplane: upgrade", driver.ErrUnsupported, s.Version)
+	}
+	damaged := err != nil || s.Version != version || s.Shards == nil || s.Files == nil ||
+		!slices.Contains([]index.Kind{index.KindNone, index.KindLegacy, index.KindSharded}, s.Index)
+	for path, base := range s.Files {
+		damaged = damaged || !content.IsSHA256(base.SHA256) || !paths.IsInside(path)
+	}
+	for _, path := range slices.AppendSeq(slices.Collect(maps.Keys(s.Journal)), maps.Keys(s.Mounts)) {
+		damaged = damaged || !paths.IsInside(path)
+	}
+	if damaged {
+		return nil, errors.New("it is damaged: remove it and pull, which keeps every file and reports those that differ")
+	}
+	return &s, nil
+}
+
+// SetBase notes that both sides agree on a path. With no hash, it is gone from both.
+func (s *State) SetBase(path string, base Base) {
+	if !base.Exists() {
+		base = Base{}
+	}
+	setEntry(s, s.Files, path, base)
+}
+
+// Forget drops a path's base. A missing file is then no deletion, and the next pull
+// fetches it. A file that differs from its object is then a conflict.
+func (s *State) Forget(path string) {
+	s.SetCaughtUp(s.Files[path].ShardOf(path), "")
+	s.SetBase(path, Base{})
+	s.dropDeletion(path)
+}
+
+// SetCaughtUp notes that a shard holds nothing more to pull at that version, or with
+// an empty version that it must be read again.
+func (s *State) SetCaughtUp(shard string, v driver.Version) { setEntry(s, s.Shards, shard, v) }
+
+// SetIndex notes the index as it was just seen.
+func (s *State) SetIndex(kind index.Kind, commitSeq uint64, ids []string) {
+	s.changed = s.changed || s.Index != kind || s.CommitSeq != commitSeq || !slices.Equal(s.IndexIDs, ids)
+	s.Index, s.CommitSeq, s.IndexIDs = kind, commitSeq, ids
+}
+
+// SetPlace notes the directory and the mounts that the state vouches for.
+func (s *State) SetPlace(directory string, mounts map[string]string) {
+	// A state with nothing in it vouches for nothing, and is not worth storing.
+	differs := s.Directory != directory || !maps.Equal(s.Mounts, mounts)
+	s.changed = s.changed || (differs && s.Index != index.KindNone)
+	s.Directory, s.Mounts = directory, mounts
+}
+
+// SetMigrated notes that the move of root records has succeeded.
+func (s *State) SetMigrated() { s.Migrated, s.changed = true, true }
+
+// SetConditionsHold notes that the service has refused a conditional write.
+func (s *State) SetConditionsHold() {
+	s.ConditionsHold, s.changed = true, s.changed || !s.ConditionsHold
+}
+
+// setEntry sets a key of one of the state's maps, or with the zero value deletes it.
+func setEntry[V comparable](s *State, m map[string]V, key string, value V) {
+	s.changed = s.changed || m[key] != value
+	if value == *new(V) {
+		delete(m, key)
+	} else {
+		m[key] = value
+	}
+}

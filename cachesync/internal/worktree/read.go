@@ -1,0 +1,109 @@
+package worktree
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/content"
+	"github.com/bucketplane/bucketplane/internal/disk"
+)
+
+// Open opens a regular file for reading.
+func (t *Tree) Open(path string) (disk.File, error) {
+	f, _, err := openRegular(t.root, path)
+	return f, err
+}
+
+func openRegular(root disk.FS, path string) (disk.File, fs.FileInfo, error) {
+	f, err := disk.Open(root, path)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = content.ErrChanged
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
+
+// Read hashes a file. One that only grows meanwhile, as a log does, is taken at the length
+// that it had at first. Any other change gives [content.ErrChanged], beside IsDatabase.
+func (t *Tree) Read(ctx context.Context, path string) (Local, error) {
+	started := time.Now()
+	f, before, err := openRegular(t.root, path)
+	if err != nil {
+		return Local{}, err
+	}
+	defer f.Close()
+	var start fileStart
+	hash := func() (content.Content, error) {
+		return content.Copy(ctx, &start, io.NewSectionReader(f, 0, before.Size()), before.Size())
+	}
+	first, err := hash()
+	if err != nil {
+		return Local{}, err
+	}
+	after, err := f.Stat()
+	if err != nil {
+		return Local{}, err
+	}
+	found := Local{Content: first, IsDatabase: string(start) == sqliteHeader, info: before}
+	if stamp(before) == stamp(after) && first.Size == before.Size() {
+		found.Stamp = trustedStamp(before, started)
+		return found, nil
+	}
+	if after.Size() > before.Size() {
+		if again, err := hash(); err == nil && again.SHA256 == first.SHA256 {
+			return found, nil
+		}
+	}
+	return Local{IsDatabase: found.IsDatabase}, content.ErrChanged
+}
+
+const sqliteHeader = "SQLite format 3\x00"
+
+// fileStart keeps as many of the first bytes written to it as SQLite's header has.
+type fileStart []byte
+
+func (s *fileStart) Write(p []byte) (int, error) {
+	*s = append(*s, p[:min(len(p), len(sqliteHeader)-len(*s))]...)
+	return len(p), nil
+}
+
+// stamp changes whenever a file does, as far as its times can tell. The change
+// time and the inode catch an edit that puts the modification time back.
+func stamp(info fs.FileInfo) string {
+	details := disk.DetailsOf(info)
+	b := strconv.AppendInt(make([]byte, 0, 64), info.Size(), 10)
+	b = strconv.AppendInt(append(b, ':'), info.ModTime().UnixNano(), 10)
+	b = strconv.AppendInt(append(b, ':'), details.Changed.UnixNano(), 10)
+	return string(strconv.AppendUint(append(b, ':'), details.Inode, 10))
+}
+
+// trustedStamp returns the stamp of a file that was read at the given time, or ""
+// if the file was so new then that another edit could share its clock tick.
+func trustedStamp(info fs.FileInfo, read time.Time) string {
+	changed := disk.DetailsOf(info).Changed
+	tick := 50 * time.Millisecond
+	if changed.Nanosecond() == 0 { // a file system that keeps whole, or even, seconds
+		tick = 3 * time.Second
+	}
+	if read.Sub(changed) < tick {
+		return ""
+	}
+	return stamp(info)
+}
+
+// SameInode reports whether two stamps are of one file, which may have been edited in between.
+func SameInode(a, b string) bool {
+	inode := func(stamp string) string { return stamp[strings.LastIndex(stamp, ":")+1:] }
+	return a != "" && inode(a) == inode(b)
+}

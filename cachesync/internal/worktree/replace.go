@@ -1,0 +1,167 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/content"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/internal/disk"
+)
+
+// ErrNotKept means that a file was left alone, because the trash could not take it.
+var ErrNotKept = errors.New("the trash could not take the old file")
+
+// Replacement puts a staged file at a path, or deletes the file that is there.
+type Replacement struct {
+	Path string
+	// Was is what [Tree.Examine] found there.
+	Was Local
+	// With is nil for a deletion.
+	With *Staged
+	// Keep sends the old file to the trash.
+	Keep bool
+	// Announce, if set, is called just before the change, and can stop it. Calls never overlap.
+	Announce func() error
+}
+
+// Replace carries out a replacement, provided that the path still holds what it was
+// examined to. Otherwise it gives [content.ErrChanged].
+func (t *Tree) Replace(ctx context.Context, r Replacement) (err error) {
+	if r.With != nil {
+		if err := errors.Join(t.setAccess(r), r.With.finish()); err != nil {
+			return err
+		}
+	}
+	if r.Was.isFile() && r.Keep {
+		if err := t.Trash.keep(ctx, r.Path); err != nil {
+			return fmt.Errorf("%w: %w", ErrNotKept, err)
+		}
+		defer func() {
+			if err != nil {
+				t.Trash.takeBack(r.Path)
+			}
+		}()
+	}
+	last := r.Was
+	if r.Was.isFile() {
+		if last, err = t.Examine(ctx, r.Path); err != nil {
+			return err
+		}
+		if last.SHA256 != r.Was.SHA256 {
+			return content.ErrChanged
+		}
+	}
+	return t.swap(r, last)
+}
+
+// setAccess gives the new file the owner, group and mode of the old. With no old one, it
+// gives it the group that it would have got if it had been made in its folder.
+func (t *Tree) setAccess(r Replacement) error {
+	if r.Was.isFile() {
+		return r.With.takeAccessOf(r.Was.info)
+	}
+	for folder := path.Dir(r.Path); ; folder = path.Dir(folder) {
+		info, err := t.root.Lstat(folder)
+		if err == nil && info.Mode()&fs.ModeSetgid != 0 {
+			_ = t.root.Lchown(r.With.name, -1, disk.DetailsOf(info).GID) // only a member may
+		}
+		if err == nil || folder == "." {
+			return nil
+		}
+	}
+}
+
+// swap takes a last, quick look at the path, and changes it.
+func (t *Tree) swap(r Replacement, last Local) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now, err := t.locate(r.Path)
+	if err != nil {
+		return err
+	}
+	if now.isFile() != last.isFile() || (now.isFile() && wasWritten(last.info, now.info)) {
+		return content.ErrChanged
+	}
+	if r.Announce != nil {
+		if err := r.Announce(); err != nil {
+			return err
+		}
+	}
+	t.markUnflushed(r.Path)
+	if r.With == nil {
+		maps.Copy(t.emptied, paths.FoldersOf(slices.Values([]string{r.Path})))
+		return t.remove(r.Path)
+	}
+	if err := t.makeWay(r.Path, now); err != nil {
+		return err
+	}
+	if err := r.With.rename(r.Path); err != nil {
+		return err
+	}
+	t.spelling.note(r.Path, true)
+	return nil
+}
+
+// wasWritten leaves out the change time, which moves when another name of the same file
+// goes to the trash.
+func wasWritten(before, after fs.FileInfo) bool {
+	return before.Size() != after.Size() || !before.ModTime().Equal(after.ModTime()) ||
+		disk.DetailsOf(before).Inode != disk.DetailsOf(after).Inode
+}
+
+// makeWay makes a new file's folders, or removes the empty ones that have its name.
+func (t *Tree) makeWay(name string, now Local) error {
+	if now.isFolder() {
+		err := disk.Walk(t.root, name, func(inner string, entry fs.DirEntry) error {
+			if !entry.IsDir() {
+				return content.ErrChanged
+			}
+			return t.remove(inner)
+		})
+		if err != nil {
+			return err
+		}
+		return t.remove(name)
+	}
+	if info, err := t.root.Lstat(path.Dir(name)); err == nil && info.IsDir() {
+		return nil
+	}
+	for folder := range paths.Parents(name) {
+		if err := t.root.Mkdir(folder, 0o777); err == nil {
+			t.spelling.note(folder, true)
+		} else if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Tree) remove(name string) error {
+	t.spelling.note(name, false)
+	return t.root.Remove(name)
+}
+
+// RemoveEmptied removes the folders that deletions have left empty.
+func (t *Tree) RemoveEmptied() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, folder := range slices.Backward(slices.Sorted(maps.Keys(t.emptied))) {
+		if info, err := t.root.Lstat(folder); err == nil && info.IsDir() && !t.isNeededByGit(folder) {
+			_ = t.remove(folder) // it fails for one that is not empty
+		}
+	}
+	clear(t.emptied)
+}
+
+// isNeededByGit reports a folder without which git does not know its repository. The index
+// records no folders, so a pull cannot tell in general that the pusher still has one.
+func (t *Tree) isNeededByGit(folder string) bool {
+	name := path.Base(folder)
+	return (name == "refs" || name == "objects") && t.StampOf(path.Join(path.Dir(folder), "HEAD")) != ""
+}

@@ -1,0 +1,153 @@
+// Package worktree is the synced directory: it scans it, reads its files, and replaces or
+// deletes them safely. It knows nothing of the bucket or of the last sync.
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/content"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/internal/disk"
+)
+
+// Tree is the directory for the length of one run. It is safe for concurrent use.
+type Tree struct {
+	// Trash takes the files that [Tree.Replace] is told to keep.
+	Trash *Trash
+
+	root     disk.FS
+	spelling spelling
+	mounts   mounts
+
+	mu        sync.Mutex // held from the last look at a file to its replacement
+	unflushed paths.Set  // folders whose names are not yet durable
+	emptied   paths.Set  // folders that a file was deleted from
+}
+
+// New returns the tree in a confined folder.
+func New(root disk.FS) *Tree {
+	return &Tree{
+		Trash: newTrash(root), root: root,
+		spelling:  spelling{root: root, listed: map[string]paths.Set{}},
+		mounts:    mounts{root: root, folders: map[string]folder{}, swept: paths.Set{}},
+		unflushed: paths.Set{}, emptied: paths.Set{},
+	}
+}
+
+// Local is what the directory holds at a path. With no hash, that is no file.
+type Local struct {
+	content.Content
+	// Stamp is empty unless it can be trusted.
+	Stamp string
+	// IsDatabase says that the file starts as an SQLite database does.
+	IsDatabase bool
+
+	info      fs.FileInfo // of the file, or of a folder that has its name
+	fileAbove string      // a file that has the name of one of the path's folders
+}
+
+func (l Local) isFolder() bool { return l.info != nil && l.info.IsDir() }
+func (l Local) isFile() bool   { return l.info != nil && !l.info.IsDir() }
+
+// Examine looks at a path without following links. It hashes the file whatever its stamp
+// says, since a write through a memory map may leave the times alone.
+func (t *Tree) Examine(ctx context.Context, path string) (Local, error) {
+	found, err := t.locate(path)
+	if err != nil || !found.isFile() {
+		return found, err
+	}
+	return t.Read(ctx, path)
+}
+
+// locate is Examine without the reading.
+func (t *Tree) locate(path string) (Local, error) {
+	var info fs.FileInfo
+	for step := range paths.Steps(path) {
+		var err error
+		switch info, err = t.root.Lstat(step); {
+		case errors.Is(err, fs.ErrNotExist):
+			return Local{}, nil
+		case err != nil:
+			return Local{}, err
+		case !info.IsDir() && !info.Mode().IsRegular():
+			return Local{}, fmt.Errorf("%q is %s, which is neither followed nor replaced", step, disk.DescribeMode(info.Mode()))
+		case !t.spelling.isExact(step):
+			return Local{}, ErrFolded
+		case !info.IsDir() && step != path:
+			return Local{fileAbove: step}, nil
+		}
+	}
+	return Local{info: info}, nil
+}
+
+// StampOf returns the stamp of the file that a path leads to, or "" if there is none.
+func (t *Tree) StampOf(path string) string {
+	info, err := t.root.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return stamp(info)
+}
+
+// IsLocked reports whether another process has locked some of a file, as SQLite does.
+func (t *Tree) IsLocked(path string) bool { return t.root.HasRangeLock(path) }
+
+// Obstacle returns what keeps a file from being put at a path: a file where a folder
+// must be, or one inside a folder that has the name. Those in gone do not count.
+func (t *Tree) Obstacle(path string, here Local, gone paths.Set) (found string, err error) {
+	if here.fileAbove != "" && !gone[here.fileAbove] {
+		return here.fileAbove, nil
+	}
+	if !here.isFolder() {
+		return "", nil
+	}
+	err = disk.Walk(t.root, path, func(inner string, entry fs.DirEntry) error {
+		if entry.IsDir() || gone[inner] {
+			return nil
+		}
+		found = inner
+		return fs.SkipAll
+	})
+	if found != "" {
+		return found, nil
+	}
+	return "", err
+}
+
+// FlushFile makes durable a file that the user wrote. A base that outlived its file in a
+// power cut would make the next push send the file's older bytes.
+func (t *Tree) FlushFile(path string) error { return disk.Flush(t.root, path) }
+
+// MarkUnflushed notes that the folders above a path have changed.
+func (t *Tree) MarkUnflushed(path string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.markUnflushed(path)
+}
+
+func (t *Tree) markUnflushed(path string) {
+	t.unflushed["."] = true
+	for folder := range paths.Parents(path) {
+		t.unflushed[folder] = true
+	}
+}
+
+// FlushFolders makes durable the names that have changed so far.
+func (t *Tree) FlushFolders() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for folder := range t.unflushed {
+		if info, err := t.root.Lstat(folder); err != nil || !info.IsDir() {
+			continue // it was removed, which its parent records
+		}
+		if err := disk.Flush(t.root, folder); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	clear(t.unflushed)
+	return nil
+}

@@ -1,0 +1,74 @@
+package cachesync_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// restore also checks that a dry run says the same, and changes nothing.
+func (c *cache) restore(o cachesync.RestoreOptions) []string {
+	c.t.Helper()
+	before := c.everything()
+	o.DryRun = true
+	planned, err := c.Restore(c.t.Context(), o)
+	require.NoError(c.t, err)
+	require.Equal(c.t, before, c.everything())
+	o.DryRun = false
+	result, err := c.Restore(c.t.Context(), o)
+	require.NoError(c.t, err)
+	require.Equal(c.t, planned, result)
+	return result.Copied
+}
+
+func TestRestoreBringsBackWhatIsMissingAndReplacesOnlyWhatIsNamed(t *testing.T) {
+	eachIndex(t, func(t *testing.T, site *rig.Site) {
+		all := files{"deleted/f": "1", "docs/edited": "2", "docs/same": "3", "docs2": "4"}
+		c := newCache(t, site)
+		c.write(all).push()
+		c.remove("deleted").write(files{"docs/edited": "mine", "docs2": "mine", "new": "mine"})
+		bucket := site.Contents(t)
+
+		require.Equal(t, []string{"deleted/f"}, c.restore(cachesync.RestoreOptions{}))
+		require.Equal(t, []string{"docs/edited"}, c.restore(cachesync.RestoreOptions{Paths: []string{"./docs/"}}))
+		require.Equal(t, files{"deleted/f": "1", "docs/edited": "2", "docs/same": "3", "docs2": "mine", "new": "mine"}, c.files())
+		require.Equal(t, map[string][]string{"docs/edited": {"mine"}}, c.trash())
+		require.Equal(t, bucket, site.Contents(t))
+		require.Equal(t, cachesync.Result{Copied: []string{"docs2", "new"}, Bytes: 8}, c.push())
+	})
+}
+
+func TestRestoreFromTheTrashUndoesPullsWithoutARequest(t *testing.T) {
+	site := rig.New(t, rig.Memory)
+	a, b := pair(t, site, files{"deep/deleted": "old", "edited": "old"})
+	a.write(files{"deep/deleted": "latest"}).push()
+	b.pull()
+	a.remove("deep").write(files{"edited": "unwanted"}).push()
+	b.pull()
+
+	handle := faultstore.Open(site.Open(t), controlplane.Options{})
+	offline := b.over(handle.Datastore)
+	require.Equal(t, []string{"deep/deleted"}, offline.restore(cachesync.RestoreOptions{FromTrash: true}))
+	require.Equal(t, []string{"edited"}, offline.restore(cachesync.RestoreOptions{FromTrash: true, Paths: []string{"edited"}}))
+	require.Empty(t, handle.Requests())
+	require.Equal(t, []string{"old", "unwanted"}, b.trash()["edited"])
+
+	b.push()
+	requirePublished(t, site, files{"deep/deleted": "latest", "edited": "old"})
+}
+
+func TestRestoreNamesAPathThatIsWrong(t *testing.T) {
+	_, c := pair(t, rig.New(t, rig.Memory), files{"f": "1"})
+	for _, fromTrash := range []bool{false, true} {
+		for path, want := range map[string]error{"typo": controlplane.ErrNotFound, "../f": controlplane.ErrInvalidKey, "/f": controlplane.ErrInvalidKey, "": controlplane.ErrInvalidKey} {
+			_, err := c.Restore(t.Context(), cachesync.RestoreOptions{Paths: []string{path}, FromTrash: fromTrash})
+			require.ErrorIs(t, err, want)
+			require.ErrorContains(t, err, `"`+path+`"`)
+		}
+	}
+}
