@@ -57,7 +57,7 @@ because it exists, is held or conflicts; 5 lease lost; 128+n signal n.`,
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr which requests are retried, and what is being waited for")
 
-	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.migrate(), a.enableV3(), a.lease(), a.doctor())
+	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.restore(), a.migrate(), a.enableV3(), a.lease(), a.doctor())
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
 	root.InitDefaultHelpCmd()

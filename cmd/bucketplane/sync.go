@@ -32,11 +32,17 @@ type problem struct {
 	Error string `json:"error"`
 }
 
-// direction is what tells a pull from a push.
+// direction is what tells a pull, a push and a restore apart in messages.
 type direction struct {
-	run          func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)
 	copy, copied string // its verb
-	winner       string // under --force
+	winner       string // under --force, if it has that flag
+}
+
+// syncCall is one call of a service, with the command's flags.
+type syncCall struct {
+	direction
+	dryRun, noTrash bool
+	run             func(context.Context, *cachesync.Service) (cachesync.Result, error)
 }
 
 const syncRules = `
@@ -46,67 +52,89 @@ changed on both is left alone, the rest goes on, and the exit status is 4.
 What was last synced is kept in DIR/.bucketplane/. It is safe to interrupt.`
 
 func (a *app) pull() *cobra.Command {
-	return a.sync(direction{(*cachesync.Service).Pull, "download", "Downloaded", "the bucket's"}, &cobra.Command{
-		Use:   "pull [--dry-run] [--force] DIR",
+	call := &syncCall{direction: direction{"download", "Downloaded", "the bucket's"}}
+	cmd := &cobra.Command{
+		Use:   "pull [--dry-run] [--force] [--no-trash] DIR",
 		Short: "Bring the datastore's changes into a directory",
-		Long:  "Bring the changes to a namespace's files into DIR. It never writes to the bucket." + syncRules,
+		Long: `Bring the changes to a namespace's files into DIR. It never writes to the bucket.
+What it deletes or replaces stays in DIR/.bucketplane/trash/ for 7 days.` + syncRules,
 		Example: `  bucketplane --namespace infra pull ./cache
   bucketplane --namespace infra pull --dry-run ./cache`,
-	})
+	}
+	call.addTrashFlag(cmd)
+	return a.pullOrPush(cmd, call, (*cachesync.Service).Pull)
 }
 
 func (a *app) push() *cobra.Command {
-	return a.sync(direction{(*cachesync.Service).Push, "upload", "Uploaded", "the directory's"}, &cobra.Command{
+	return a.pullOrPush(&cobra.Command{
 		Use:   "push [--dry-run] [--force] DIR",
 		Short: "Send a directory's changes to the datastore",
 		Long: `Send DIR's changes to a namespace. The first push into a namespace that was
 upgraded from a solo datastore also does what "migrate" does.` + syncRules,
 		Example: `  bucketplane --namespace infra push ./cache
   bucketplane lease run -- bucketplane --namespace infra push ./cache`,
-	})
+	}, &syncCall{direction: direction{"upload", "Uploaded", "the directory's"}}, (*cachesync.Service).Push)
 }
 
-func (a *app) sync(d direction, cmd *cobra.Command) *cobra.Command {
-	var o cachesync.Options
-	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "list what would happen, and change nothing")
-	cmd.Flags().BoolVar(&o.Force, "force", false, "settle conflicts with "+d.winner+" version")
-	cmd.Args = arguments(1, 1)
-	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
-		if strings.TrimSpace(args[0]) == "" {
-			return mistake(errors.New("DIR is empty"))
-		}
-		config := cachesync.Config{Dir: args[0], Namespace: a.namespace}
-		var bar progressBar
-		if canDraw() && !o.DryRun {
-			config.Progress = bar.show
-		}
-		service, err := cachesync.New(a.datastore, config)
-		if err != nil {
-			return mistake(err)
-		}
-		result, err := d.run(service, ctx, o)
-		bar.erase()
+func (call *syncCall) addTrashFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&call.noTrash, "no-trash", false, "keep no copy of what is deleted or replaced")
+}
 
-		printing := a.report(d, o, result)
-		if err == nil || len(result.Copied)+len(result.Deleted) > 0 {
-			confirm(d.summary(o, result))
-		}
-		switch {
-		case ctx.Err() != nil || len(result.Failures) > 0:
-		case len(result.Conflicts) > 0 && errors.Is(err, controlplane.ErrConflict):
-			return exit{status: exitRefused, cause: fmt.Errorf("%w\nHere, --force would keep %s version", err, d.winner)}
-		case layout.IsReserved(a.namespace) && errors.Is(err, controlplane.ErrInvalidKey):
-			return mistake(err)
-		}
-		return cmp.Or(err, printing)
-	})
+func (call *syncCall) addDryRunFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&call.dryRun, "dry-run", false, "list what would happen, and change nothing")
+}
+
+func (a *app) pullOrPush(cmd *cobra.Command, call *syncCall, method func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)) *cobra.Command {
+	call.addDryRunFlag(cmd)
+	force := cmd.Flags().Bool("force", false, "settle conflicts with "+call.winner+" version")
+	call.run = func(ctx context.Context, s *cachesync.Service) (cachesync.Result, error) {
+		return method(s, ctx, cachesync.Options{DryRun: call.dryRun, Force: *force})
+	}
+	cmd.Args = arguments(1, 1)
+	cmd.RunE = a.action(func(ctx context.Context, args []string) error { return a.runSync(ctx, call, args[0]) })
 	return cmd
 }
 
+func (a *app) runSync(ctx context.Context, call *syncCall, dir string) error {
+	if strings.TrimSpace(dir) == "" {
+		return mistake(errors.New("DIR is empty"))
+	}
+	config := cachesync.Config{Dir: dir, Namespace: a.namespace, NoTrash: call.noTrash}
+	var bar progressBar
+	if canDraw() && !call.dryRun {
+		config.Progress = bar.show
+	}
+	service, err := cachesync.New(a.datastore, config)
+	if err != nil {
+		return mistake(err)
+	}
+	result, err := call.run(ctx, service)
+	bar.erase()
+	if _, ok := errors.AsType[exit](err); ok {
+		return err
+	}
+
+	printing := a.report(call, result)
+	if err == nil || len(result.Copied)+len(result.Deleted) > 0 {
+		confirm(call.summary(result))
+	}
+	switch {
+	case ctx.Err() != nil || len(result.Failures) > 0:
+	case len(result.Conflicts) > 0 && errors.Is(err, controlplane.ErrConflict):
+		if call.winner != "" {
+			err = fmt.Errorf("%w\nHere, --force would keep %s version", err, call.winner)
+		}
+		return exit{status: exitRefused, cause: err}
+	case layout.IsReserved(a.namespace) && errors.Is(err, controlplane.ErrInvalidKey):
+		return mistake(err)
+	}
+	return cmp.Or(err, printing)
+}
+
 // report names every path that needs care on stderr, and prints the result.
-func (a *app) report(d direction, o cachesync.Options, r cachesync.Result) error {
+func (a *app) report(call *syncCall, r cachesync.Result) error {
 	result := syncResult{
-		DryRun: o.DryRun, Copied: array(r.Copied), Deleted: array(r.Deleted), Conflicts: array(r.Conflicts),
+		DryRun: call.dryRun, Copied: array(r.Copied), Deleted: array(r.Deleted), Conflicts: array(r.Conflicts),
 		Warnings: sayProblems("warning", r.Warnings), Failures: sayProblems("failed", r.Failures),
 		Bytes: r.Bytes, Migration: migrationOf(r.Migration),
 	}
@@ -116,10 +144,10 @@ func (a *app) report(d direction, o cachesync.Options, r cachesync.Result) error
 	if len(r.Migration.Conflicts) > 0 {
 		say("warning: " + migrationConflicts(r.Migration))
 	}
-	if !o.DryRun {
+	if !call.dryRun {
 		return a.print(result)
 	}
-	return a.print(result, slices.Concat(labelled("move", r.Migration.Moved), labelled(d.copy, r.Copied),
+	return a.print(result, slices.Concat(labelled("move", r.Migration.Moved), labelled(call.copy, r.Copied),
 		labelled("delete", r.Deleted), labelled("conflict", r.Conflicts))...)
 }
 
@@ -132,13 +160,13 @@ func sayProblems(label string, found []cachesync.Problem) []problem {
 	return problems
 }
 
-func (d direction) summary(o cachesync.Options, r cachesync.Result) string {
-	copied, deleted, moved := d.copied, "deleted", "moved"
-	if o.DryRun {
-		copied, deleted, moved = "Would "+d.copy, "delete", "move"
+func (call *syncCall) summary(r cachesync.Result) string {
+	copied, deleted, moved := call.copied, "deleted", "moved"
+	if call.dryRun {
+		copied, deleted, moved = "Would "+call.copy, "delete", "move"
 	}
 	if len(r.Copied)+len(r.Deleted)+len(r.Migration.Moved) == 0 {
-		return "Nothing to " + d.copy + "."
+		return "Nothing to " + call.copy + "."
 	}
 	parts := []string{fmt.Sprintf("%s %s (%s)", copied, count(len(r.Copied), "file"), size(r.Bytes))}
 	if len(r.Deleted) > 0 {

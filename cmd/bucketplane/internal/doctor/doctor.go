@@ -83,6 +83,7 @@ func Examine(ctx context.Context, d *controlplane.Datastore, log *slog.Logger) (
 		clock,
 		run("service", t.service),
 		run("location", t.location),
+		run("root-copies", s.rootCopies),
 	), pace.Ended(ctx)
 }
 
