@@ -10,13 +10,15 @@ import (
 	"strings"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/rawdriver"
 )
 
-// The cases for what a driver owes beyond the five methods. The condition on a delete
-// is not among them, since several services ignore it.
+// The cases for what a driver owes beyond the five methods.
 
-func (b *backEnd) cases() []testCase {
+func (b *backEnd) cases(everyCondition bool) []testCase {
 	if b == nil {
 		return nil
 	}
@@ -29,12 +31,42 @@ func (b *backEnd) cases() []testCase {
 			return errors.Join(run(ctx, d.Objects(), t.name+"/"), removeObjects(ctx, d.Objects(), t.name+"/"))
 		}
 	}
-	return []testCase{
+	cases := []testCase{
 		{name: "driver-swap", run: on(swap), fix: "Pass the condition on to the service, and give one version, which changes with the bytes, from every method"},
 		{name: "driver-metadata", run: on(metadata), fix: "Store the metadata with the bytes, in place of any before"},
 		{name: "driver-folders", run: on(listFolders), fix: "Honour ListOptions.ByFolder, and end each folder's whole name in a slash"},
 		{name: "driver-swap-race", run: b.swapRace, fix: "Use the service's own conditional write, and not a check of the version followed by a write"},
 	}
+	if everyCondition {
+		cases = append(cases, testCase{name: "driver-conditions", run: b.conditions, fix: "Pass every condition on to the service, and let none hold for a missing key"})
+	}
+	return cases
+}
+
+// conditions asks the bare driver, since a store makes up for a delete that has no condition.
+func (b *backEnd) conditions(t *trial, ctx context.Context) error {
+	d, err := b.datastore(ctx)
+	if err != nil {
+		return err
+	}
+	key := t.key("record")
+	stale, err := d.Root().Create(ctx, key, []byte("first"))
+	if err != nil {
+		return err
+	}
+	bucket, prefix := rawdriver.Of(d)
+	return inOrder(ctx,
+		t.root.put(key, "second"),
+		attempt(func(ctx context.Context) error {
+			return bucket.Delete(ctx, prefix+layout.Control+"/"+key, driver.DeleteOptions{Condition: driver.Condition{Kind: driver.IfVersion, Version: stale}})
+		}),
+		explained("a delete of a stale version took effect", t.root.holds(key, "second")),
+		t.root.remove(key),
+		attempt(func(ctx context.Context) error {
+			_, err := d.Root().PutIfVersion(ctx, key, []byte("third"), stale)
+			return err
+		}),
+		explained("a swap created a missing record", t.root.lacks(key)))
 }
 
 // swapRace uses records, so that the trial removes them.

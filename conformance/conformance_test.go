@@ -60,7 +60,9 @@ func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
-		report := conformance.Check(t.Context(), harness(t, site))
+		h := harness(t, site)
+		h.HonoursEveryCondition = site.Kind != rig.GCS && site.Kind != rig.Own
+		report := conformance.Check(t.Context(), h)
 		require.NoError(t, report.Err())
 		requireCase(t, report, push, conformance.Passed, "")
 		for _, c := range report.Cases {

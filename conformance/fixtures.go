@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
 // What the cases that need the provider's sync service share, and the case for its changes.
@@ -36,6 +38,24 @@ func (t *trial) upgradedFixture(ctx context.Context) (SyncFixture, store, error)
 		}
 	}
 	return t.fixture(ctx)
+}
+
+// pullAndPush syncs a namespace, with the move armed, beside a folder of the trial's records.
+// A provider that never migrates need not offer a fixture.
+func (t *trial) pullAndPush(folder string) step {
+	return func(ctx context.Context) error {
+		if t.harness.OpenNamespacedSyncFixture == nil {
+			return nil
+		}
+		f, namespace, err := t.upgradedFixture(ctx)
+		if err != nil {
+			return err
+		}
+		t.own(namespace, layout.Probe) // in case the push moves it, and the folder
+		defer t.ownFolder(ctx, namespace, folder)
+		// Whether the sync works is for the push case to judge.
+		return inOrder(ctx, attempt(f.Pull), f.write(pushedFile, t.name), attempt(f.Push))
+	}
 }
 
 // openAnother opens the same namespace in a second directory.

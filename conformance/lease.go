@@ -42,7 +42,7 @@ func (t *trial) writerLease(ctx context.Context) error {
 	return fixedBy("Mend the other cases first, and see that no sync touches or hides writer/",
 		t.holding(holder, &first, func(hold *lease.Hold) []step {
 			kept := explained("the holder lost the lease", hold.Check)
-			return []step{t.refused(rival, hold), t.pullAndPush, kept, t.refused(rival, hold), t.renewed(hold), kept, t.refused(rival, hold)}
+			return []step{t.refused(rival, hold), t.pullAndPush(layout.Writer), kept, t.refused(rival, hold), t.renewed(hold), kept, t.refused(rival, hold)}
 		}),
 		t.holding(rival, &second, func(hold *lease.Hold) []step { return []step{t.refused(holder, hold)} }),
 		func(context.Context) error {
@@ -66,28 +66,18 @@ func (t *trial) holding(l *lease.Lease, fence *int64, steps func(*lease.Hold) []
 	return func(ctx context.Context) error {
 		hold, err := l.TryAcquire(ctx)
 		if err != nil {
-			t.ownLeaseRecords(ctx, t.root)
+			t.ownFolder(ctx, t.root, layout.Writer) // the root was empty, so it is ours
 			return fmt.Errorf("a free lease was not granted: %w", err)
 		}
 		*fence = hold.Fence()
-		t.ownFence(t.root, *fence)
+		t.ownFence(*fence)
 		return errors.Join(inOrder(ctx, steps(hold)...), hold.Release(ctx))
 	}
 }
 
-func (t *trial) ownFence(s store, fence int64) {
+func (t *trial) ownFence(fence int64) {
 	for _, kind := range []layout.LeaseRecord{layout.Fence, layout.Heartbeat, layout.Released} {
-		t.own(s, kind.Key(fence))
-	}
-}
-
-// ownLeaseRecords has whatever is under writer/ removed. The root was empty, so it is ours.
-func (t *trial) ownLeaseRecords(ctx context.Context, s store) {
-	ctx, cancel := pace.Outlast(ctx, cleanUpLimit)
-	defer cancel()
-	keys, _ := s.List(ctx, layout.Writer) // the case is failing already
-	for _, key := range keys {
-		t.own(s, key)
+		t.own(t.root, kind.Key(fence))
 	}
 }
 
@@ -95,7 +85,7 @@ func (t *trial) refused(rival *lease.Lease, holder *lease.Hold) step {
 	return func(ctx context.Context) error {
 		hold, err := rival.TryAcquire(ctx)
 		if err == nil {
-			t.ownFence(t.root, hold.Fence())
+			t.ownFence(hold.Fence())
 			return errors.Join(fmt.Errorf("a rival was granted fence %d while fence %d was held", hold.Fence(), holder.Fence()), hold.Release(ctx))
 		}
 		if !errors.Is(err, lease.ErrHeld) {
@@ -103,21 +93,6 @@ func (t *trial) refused(rival *lease.Lease, holder *lease.Hold) step {
 		}
 		return nil
 	}
-}
-
-// pullAndPush syncs a namespace, with the move armed. A provider that never migrates need
-// not offer a fixture.
-func (t *trial) pullAndPush(ctx context.Context) error {
-	if t.harness.OpenNamespacedSyncFixture == nil {
-		return nil
-	}
-	f, namespace, err := t.upgradedFixture(ctx)
-	if err != nil {
-		return err
-	}
-	defer t.ownLeaseRecords(ctx, namespace) // in case the push has moved them
-	// Whether the sync works is for the push case to judge.
-	return inOrder(ctx, attempt(f.Pull), f.write(pushedFile, t.name), attempt(f.Push))
 }
 
 // renewed waits until another handle sees a new heartbeat.

@@ -78,10 +78,15 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 		moveRan = explained("the harness says NeverMigrates, but the push migrated", t.root.holds(ordinary.key, ordinary.data), namespace.lacks(ordinary.key))
 	}
 	spared := func(by string) step { return t.spared(by, namespace, wide) }
+	// A holder goes on renewing between syncs, and no sync may bring an older record back.
+	renew := func(ctx context.Context) error {
+		wide[1].data += ", renewed"
+		return t.root.put(wide[1].key, wide[1].data)(ctx)
+	}
 	var second SyncFixture
 	if err := inOrder(ctx,
 		explained("Pull", f.Pull), spared("pull"),
-		f.write(pushedFile, t.name), explained("Push", f.Push), spared("push"), moveRan,
+		renew, f.write(pushedFile, t.name), explained("Push", f.Push), spared("push"), moveRan,
 		explained("a second fixture did not get the pushed file", t.openAnother(f, &second), func(ctx context.Context) error {
 			return inOrder(ctx, second.Pull, second.holds(pushedFile, t.name))
 		}), spared("second pull")); err != nil {
@@ -91,20 +96,12 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 	return inOrder(ctx,
 		f.write("files/later.txt", t.name), attempt(f.Push), spared("second push"),
 		attempt(f.Push), spared("push with nothing to send"),
-		attempt(f.Pull), spared("pull after a push"),
+		renew, attempt(f.Pull), spared("pull after a push"),
 		second.write("files/elsewhere.txt", t.name), attempt(second.Push), spared("push from a second directory"),
 		attempt(f.Pull), spared("pull of another's push"))
 }
 
 const pushedFile = "files/conformance.txt"
-
-// attempt runs a sync, and ignores its failure.
-func attempt(sync step) step {
-	return func(ctx context.Context) error {
-		_ = sync(ctx)
-		return nil
-	}
-}
 
 // requireEmptyRoot skips a case unless the root is free of other people's records, which a
 // move would take. The lease's probe does not count: it says nothing, and is made again

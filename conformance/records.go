@@ -54,7 +54,8 @@ func (t *trial) repeatedDelete(ctx context.Context) error {
 	key, longer := t.key("record"), t.key("record-2")
 	return inOrder(ctx,
 		t.root.put(key, "gone"), t.root.put(longer, "stays"),
-		t.root.remove(key), t.root.lacks(key), t.root.remove(key), t.root.lists(key, longer))
+		t.root.remove(key), t.root.lacks(key), t.root.remove(key), t.root.lists(key, longer),
+		attempt(t.root.remove(t.name)), explained("a delete took the keys below its own", t.root.holds(longer, "stays")))
 }
 
 func (t *trial) createOnly(ctx context.Context) error {

@@ -34,6 +34,14 @@ func explained(meaning string, steps ...step) step {
 	}
 }
 
+// attempt runs a step whose failure is not this case's concern.
+func attempt(s step) step {
+	return func(ctx context.Context) error {
+		_ = s(ctx)
+		return nil
+	}
+}
+
 // fixedBy puts the remedy after a failure, unless the provider is not at fault.
 func fixedBy(fix string, steps ...step) step {
 	return func(ctx context.Context) error {

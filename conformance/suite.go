@@ -64,8 +64,9 @@ func newSuite(h Harness) *suite {
 		{name: "concurrent-overwrite", run: (*trial).concurrentOverwrite, fix: "Replace a record in one step, and not by deleting or emptying it first"},
 		{name: "put-once", run: (*trial).putOnce, fix: "Make PutOnce do all that Put does, in one attempt"},
 		{name: "record-age", run: (*trial).recordAge, fix: "Make Read give what Get does, with the time since the record's latest write, rounded down, or zero"},
+		{name: "commit-log", run: (*trial).commitLog, fix: "Mend the other cases first, and see that no sync touches or hides lineage/"},
 		{name: "sync-changes", run: (*trial).syncChanges, fix: "Compare each file with the last sync by its bytes, and carry deletions both ways"},
-	}, h.backEnd.cases(), []testCase{
+	}, h.backEnd.cases(h.HonoursEveryCondition), []testCase{
 		{name: "declaration", run: (*trial).declaration},
 	})}
 }

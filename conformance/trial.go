@@ -34,6 +34,16 @@ func (t *trial) key(name string) string {
 
 func (t *trial) own(s store, key string) { t.owned = append(t.owned, ownedRecord{s, key}) }
 
+// ownFolder has whatever is in a folder now removed afterwards.
+func (t *trial) ownFolder(ctx context.Context, s store, folder string) {
+	ctx, cancel := pace.Outlast(ctx, cleanUpLimit)
+	defer cancel()
+	keys, _ := s.List(ctx, folder) // a listing that fails is another case's finding
+	for _, key := range keys {
+		t.own(s, key)
+	}
+}
+
 // cleanUpLimit is how long removing goes on after the context has ended.
 const cleanUpLimit = 30 * time.Second
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/moved"
 )
 
 // MovedLease is what an old client's migration carried from the root's
@@ -28,27 +29,52 @@ type MovedLease struct {
 // If the error matches [ErrAccessDenied], some namespaces could not be searched,
 // and the result has what the others hold.
 func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
+	found, err := s.findMoved(ctx, layout.Writer, moved.WithBytes)
+	if found == nil {
+		return nil, err
+	}
+	leases := make([]MovedLease, len(found))
+	for i, records := range found {
+		leases[i] = MovedLease(records)
+	}
+	return leases, err
+}
+
+func init() {
+	type finder interface {
+		findMoved(ctx context.Context, folder string, detail moved.Detail) ([]moved.Records, error)
+	}
+	moved.Find = func(ctx context.Context, store moved.Store, folder string, detail moved.Detail) ([]moved.Records, error) {
+		if ours, ok := store.(finder); ok {
+			return ours.findMoved(ctx, folder, detail)
+		}
+		return nil, nil
+	}
+}
+
+// findMoved searches the namespaces for a folder of records.
+func (s *Store) findMoved(ctx context.Context, folder string, detail moved.Detail) ([]moved.Records, error) {
 	_, folders, err := (&Objects{s.client}).ListFolder(ctx, "")
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, folder := range folders {
-		if name := strings.TrimSuffix(folder, "/"); layout.IsNamespace(name) {
+	for _, top := range folders {
+		if name := strings.TrimSuffix(top, "/"); layout.IsNamespace(name) {
 			names = append(names, name)
 		}
 	}
 	if len(names) > searchesAtOnce {
-		names = s.client.withLeaseRecords(ctx, names)
+		names = s.client.holding(ctx, names, folder)
 	}
-	moved := make([]MovedLease, len(names))
+	found := make([]moved.Records, len(names))
 	denied := make([]error, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(searchesAtOnce)
 	for i, name := range names {
 		group.Go(func() error {
-			records, err := newStore(s.client, name).movedRecords(ctx)
-			moved[i] = MovedLease{Namespace: name, Records: records}
+			records, err := newStore(s.client, name).movedRecords(ctx, folder, detail)
+			found[i] = moved.Records{Namespace: name, Records: records}
 			if errors.Is(err, ErrAccessDenied) {
 				denied[i], err = err, nil
 			}
@@ -58,21 +84,21 @@ func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(moved, func(m MovedLease) bool { return len(m.Records) == 0 }), errors.Join(denied...)
+	return slices.DeleteFunc(found, func(m moved.Records) bool { return len(m.Records) == 0 }), errors.Join(denied...)
 }
 
 // searchesAtOnce is how many namespaces are searched side by side.
 const searchesAtOnce = 128
 
-// withLeaseRecords narrows many namespaces down to those that hold lease records, through one
+// holding narrows many namespaces down to those that hold a folder of records, through one
 // listing of the whole datastore. That pays only if namespaces are small. Once the pages get
 // through fewer of them than searching each would, or if one fails, it returns them all.
-func (c *client) withLeaseRecords(ctx context.Context, names []string) []string {
+func (c *client) holding(ctx context.Context, names []string, folder string) []string {
 	holdsRecords, pages := map[string]bool{}, 0
 	for page, err := range c.pages(ctx, driver.ListOptions{Prefix: c.prefix}) {
 		for _, object := range page.Objects {
 			name, key, _ := strings.Cut(strings.TrimPrefix(object.Key, c.prefix), "/")
-			holdsRecords[name] = holdsRecords[name] || strings.HasPrefix(key, layout.Control+"/"+layout.Writer)
+			holdsRecords[name] = holdsRecords[name] || strings.HasPrefix(key, layout.Control+"/"+folder)
 		}
 		if pages++; err != nil || (page.Next != "" && len(holdsRecords) < pages*searchesAtOnce) {
 			return names
@@ -81,7 +107,7 @@ func (c *client) withLeaseRecords(ctx context.Context, names []string) []string 
 	return slices.DeleteFunc(names, func(name string) bool { return !holdsRecords[name] })
 }
 
-func (s *Store) movedRecords(ctx context.Context) (map[string][]byte, error) {
+func (s *Store) movedRecords(ctx context.Context, folder string, detail moved.Detail) (map[string][]byte, error) {
 	_, err := (&Objects{s.client}).Stat(ctx, layout.Base(s.namespace)+layout.LegacyIndex)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
@@ -89,13 +115,17 @@ func (s *Store) movedRecords(ctx context.Context) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := s.List(ctx, layout.Writer)
+	keys, err := s.List(ctx, folder)
 	if err != nil {
 		return nil, err
 	}
 	records := map[string][]byte{}
 	var denied error
 	for _, key := range keys {
+		if detail == moved.KeysOnly {
+			records[key] = nil
+			continue
+		}
 		data, err := s.Get(ctx, key)
 		switch {
 		case errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalidKey):

@@ -25,7 +25,7 @@ type process struct {
 }
 
 func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
-	p := &process{Process: s.NewProcess(fmt.Sprint(host), random.Uint64()), simulation: s}
+	p := &process{Process: s.NewProcess(fmt.Sprint(host), random.Uint64(), 3), simulation: s}
 	provider := p.Provider()
 	switch random.IntN(6) {
 	case 0, 1:

@@ -79,10 +79,13 @@ var namespacePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?$`
 func IsNamespace(name string) bool { return namespacePattern.MatchString(name) }
 
 // CheckNamespace returns an error matching ErrInvalidKey unless IsNamespace.
-func CheckNamespace(name string) error {
+func CheckNamespace(name string) error { return CheckName("namespace", name) }
+
+// CheckName applies the rule for namespaces to a name, such as a log's or a lease's.
+func CheckName(what, name string) error {
 	if !IsNamespace(name) {
-		return fmt.Errorf("%w: the namespace %q must be 1 to 64 lower-case letters, digits and inner hyphens",
-			driver.ErrInvalidKey, name)
+		return fmt.Errorf("%w: the %s %q must be 1 to 64 lower-case letters, digits and inner hyphens",
+			driver.ErrInvalidKey, what, name)
 	}
 	return nil
 }

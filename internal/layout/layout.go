@@ -23,6 +23,8 @@ const (
 	// Own holds the records that only bucketplane knows. swamp ignores this folder.
 	Own      = Lineage + "bucketplane/"
 	AgeCheck = Own + "age-check"
+	Logs     = Own + "logs/"
+	Leases   = Own + "leases/"
 )
 
 // Size limits, in bytes.

@@ -27,9 +27,10 @@ type Process struct {
 	crashed atomic.Bool
 }
 
-// NewProcess returns a process on a host. id fixes its luck.
-func (s *Storm) NewProcess(host string, id uint64) *Process {
-	p := &Process{Handle: faultstore.Open(s.Bucket, controlplane.Options{Attempts: 3}), storm: s, id: id}
+// NewProcess returns a process on a host. id fixes its luck, and attempts is how often it sends
+// a request at most.
+func (s *Storm) NewProcess(host string, id uint64, attempts int) *Process {
+	p := &Process{Handle: faultstore.Open(s.Bucket, controlplane.Options{Attempts: attempts}), storm: s, id: id}
 	p.Name = fmt.Sprintf("%s.%03x", host, id%4096)
 	p.Inject(faultstore.Rule{Fault: p.network})
 	return p

@@ -1,0 +1,184 @@
+package commitlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
+
+// Entries yields the entries after an index, in order: at least all that were committed at
+// the call. Pass 0 for all of them, or a [Snapshot]'s Index. It reads ahead, and holds some
+// 30 MiB at most unless slots are over 1 MiB.
+//
+// An error is the last thing yielded. It matches [ErrCompacted] if the next entry has been
+// replaced by a snapshot, which can happen midway, and [ErrCorrupt] for damage. After any
+// other, a new call can go on from the last index.
+func (l *Log) Entries(ctx context.Context, after int64) iter.Seq2[Entry, error] {
+	return l.entries(ctx, after, false)
+}
+
+// Follow is [Log.Entries] that then waits for more, looking every [Options.Poll]. It ends
+// only with an error, which is ctx's if that ends.
+func (l *Log) Follow(ctx context.Context, after int64) iter.Seq2[Entry, error] {
+	return l.entries(ctx, after, true)
+}
+
+func (l *Log) entries(ctx context.Context, after int64, follow bool) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for s, err := range l.batches(ctx, after, follow) {
+			if err != nil {
+				yield(Entry{}, l.describe("read", err))
+				return
+			}
+			for i, data := range s.entries {
+				if index := s.first() + int64(i); index > after && !yield(Entry{Index: index, Fence: s.Fence, Data: data}, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// batches yields the slots that hold entries after an index. A failure is the last.
+func (l *Log) batches(ctx context.Context, after int64, follow bool) iter.Seq2[slot, error] {
+	return func(yield func(slot, error) bool) {
+		if after < 0 || after == math.MaxInt64 {
+			yield(slot{}, failure.Permanent(fmt.Errorf("there is no index %d to read after", after)))
+			return
+		}
+		r := &reader{Log: l, after: after, follow: follow}
+		err := errOvertaken
+		for rounds := 0; errors.Is(err, errOvertaken) && rounds < mostRounds; rounds++ {
+			before := r.after
+			if err = r.read(ctx, func(s slot) bool { return yield(s, nil) }); r.after > before {
+				rounds = 0
+			}
+		}
+		if err != nil {
+			yield(slot{}, err)
+		}
+	}
+}
+
+// listEvery is how often an idle follower makes sure that the end is still the end.
+const listEvery = 30 * time.Second
+
+// reader is one call of Entries or Follow.
+type reader struct {
+	*Log
+	follow bool
+	after  int64 // the last index that the caller has
+
+	exists  int64     // a slot of this number has been seen, so all before it were created
+	checked time.Time // when the missing slot at the end was last found to be the end
+}
+
+// read finds its place, and yields batches until the end or until yield says to stop. After
+// errOvertaken it can be called again.
+func (r *reader) read(ctx context.Context, yield func(slot) bool) error {
+	last, listed, err := r.extent(ctx)
+	if err != nil {
+		return err
+	}
+	start, err := r.locate(ctx, r.after+1, last, listed)
+	if err != nil {
+		return err
+	}
+	r.exists, r.checked = last, time.Time{}
+	ahead := newReadAhead(ctx, r.Log, start, last)
+	defer ahead.stop()
+
+	var previous *slot
+	for number := start; r.follow || number <= last; number++ {
+		s, err := r.await(ctx, ahead, number)
+		if err != nil {
+			return err
+		}
+		if (previous == nil && s.first() > r.after+1) || (previous != nil && !s.follows(*previous)) {
+			return r.explainBreak(ctx, number)
+		}
+		previous = &slot{header: s.header, checksum: s.checksum}
+		if s.Next-1 > r.after {
+			if r.after = s.Next - 1; !yield(s) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// await returns the next slot, and waits for it at the end of the log.
+func (r *reader) await(ctx context.Context, ahead *readAhead, number int64) (slot, error) {
+	for {
+		wasCreated := number <= r.exists // as known before this read is sent, if it is a new one
+		s, found, err := ahead.next()
+		if err != nil || found {
+			r.checked = time.Time{}
+			return s, err
+		}
+		if wasCreated || time.Since(r.checked) >= listEvery {
+			if err := r.explainGap(ctx, number, wasCreated); err != nil {
+				return slot{}, err
+			}
+		}
+		// If a later slot has turned up, a live writer may have made both since our read.
+		// So this one is read again, at once, before it is called missing.
+		if number > r.exists {
+			if err := pace.Sleep(ctx, r.poll); err != nil {
+				return slot{}, err
+			}
+		}
+	}
+}
+
+// explainGap fails unless a slot that was not found may be yet to come. It also looks for a
+// few later slots, and notes any in r.exists.
+func (r *reader) explainGap(ctx context.Context, number int64, wasCreated bool) error {
+	listed, err := r.listMarks(ctx)
+	switch {
+	case err != nil:
+		return err
+	case listed.mayHaveFreed(number):
+		return r.leftBehind(listed)
+	case wasCreated:
+		return r.corruptSlot(number, "is missing, and is not the end")
+	}
+	var numbers []int64
+	for _, distance := range []int64{1, 2, 3, 8, 64} {
+		numbers = append(numbers, number+distance)
+	}
+	later, err := r.readHeaders(ctx, numbers)
+	if listed.highest().Slot == number || slices.ContainsFunc(later, func(s slot) bool { return s.Number > 0 }) {
+		r.exists = number
+	}
+	r.checked = time.Now()
+	return err
+}
+
+// explainBreak returns the error for a slot that does not follow the one before.
+func (r *reader) explainBreak(ctx context.Context, number int64) error {
+	listed, err := r.listMarks(ctx)
+	switch {
+	case err != nil:
+		return err
+	case listed.explainsBreak(number):
+		return r.leftBehind(listed)
+	}
+	return r.corruptSlot(number, fmt.Sprintf("does not follow slot %d, so one of them has been replaced", number-1))
+}
+
+// leftBehind is the error when compaction has removed the reader's place. If the caller has
+// all that the snapshot stands for, the reader only has to find a new one.
+func (r *reader) leftBehind(listed marks) error {
+	if through := listed.highest().Through; r.after < through {
+		return failure.Permanent(fmt.Errorf("%w: entry %d is gone, and the snapshot stands for those through %d", ErrCompacted, r.after+1, through))
+	}
+	return errOvertaken
+}
