@@ -67,8 +67,8 @@ func atEveryRequest(t *testing.T, onEmulators bool, try func(*testing.T, *rig.Si
 		}
 	}
 	t.Run("memory", func(t *testing.T) { sweep(t, rig.Memory, false, true) })
-	if onEmulators {
-		rig.EachCloud(t, func(t *testing.T, site *rig.Site) { sweep(t, site.Kind, true) })
+	if onEmulators && !testing.Short() {
+		onEachCloud(t, func(t *testing.T, site *rig.Site) { sweep(t, site.Kind, true) })
 	}
 }
 

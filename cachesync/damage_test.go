@@ -26,12 +26,12 @@ func TestAnIndexThatCannotBeReadDeletesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, part := range []string{"_meta.json", "logs.json", ".datastore-index.json"} {
-				rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+				onACloud(t, part, func(t *testing.T, site *rig.Site) {
 					if part == ".datastore-index.json" {
 						site.Upgrade(t, "infra")
 					}
 					held := files{"logs/a": "1", "logs/b": "2", "top": "3"}
-					a, b := pair(t, site, held)
+					a, b := memoryPair(t, site, held)
 					a.remove("logs/a", "top").push()
 
 					proxy := site.Proxy(t)
@@ -56,7 +56,7 @@ func TestADamagedIndexIsNeverOverwritten(t *testing.T) {
 		"a missing meta":   {"_meta.json": ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, site *rig.Site) {
+			inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 				a, b := pair(t, site, files{"logs/a": "1"})
 				for key, data := range damage {
 					if site.Plant(t, "infra/_index/"+key, data); data == "" {
@@ -94,7 +94,7 @@ func TestAMissingIndexOrDirectoryIsNoMassDeletion(t *testing.T) {
 }
 
 func TestFilesWithoutAnIndexAreNotHiddenBehindAnEmptyOne(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/logs/old", "1")
 		_, err := newCache(t, site).write(files{"f": "1"}).Push(t.Context(), plainly)
 		require.ErrorContains(t, err, `"logs/old"`)
@@ -103,7 +103,7 @@ func TestFilesWithoutAnIndexAreNotHiddenBehindAnEmptyOne(t *testing.T) {
 }
 
 func TestAnEntryWithoutItsObjectOrUnlikeItSparesTheRest(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		_, b := pair(t, site, files{"orphan": "0"})
 		newCache(t, site).write(files{"missing": "1", "tampered": "2", "ahead": "3", "fine": "4"}).push()
 		site.Remove(t, "infra/missing")
@@ -124,6 +124,9 @@ func TestAnEntryWithoutItsObjectOrUnlikeItSparesTheRest(t *testing.T) {
 }
 
 func TestAHugeIndexIsRefusedUnread(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes 128 MiB")
+	}
 	site := rig.New(t, rig.Directory)
 	site.Plant(t, "infra/.datastore-index.json", strings.Repeat(" ", 128<<20+1))
 	c := newCache(t, site)

@@ -59,7 +59,7 @@ func (d *openDatabases) isInUse(ctx context.Context, database string, asking *ch
 	if !slices.Contains(present, database) || (len(present) == 1 && asking.Path == database) {
 		return asking.local.IsDatabase && d.tree.IsLocked(database)
 	}
-	return slices.ContainsFunc(present, func(path string) bool {
+	return d.tree.MayBeDatabase(database) && slices.ContainsFunc(present, func(path string) bool {
 		if d.tree.IsLocked(path) {
 			return true
 		}
@@ -80,7 +80,8 @@ func guardDatabases(ctx context.Context, s *session, o *outgoing, x *remote.Inde
 		}
 	}
 	for database, changes := range byDatabase {
-		if len(changes) == 1 && changes[0].Path == database && !changes[0].local.IsDatabase && !o.hasSidecar(database) {
+		alone := len(changes) == 1 && changes[0].Path == database && !o.hasSidecar(database)
+		if (alone && !changes[0].local.IsDatabase) || (!alone && !s.tree.MayBeDatabase(database)) {
 			continue
 		}
 		diverged := !s.options.Force && hasDiverged(s, x, database, changes)

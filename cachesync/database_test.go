@@ -113,3 +113,11 @@ func TestOurLogIsNotPutBesideAPeersDatabase(t *testing.T) {
 	require.ErrorIs(t, err, controlplane.ErrConflict)
 	requirePublished(t, site, a.files())
 }
+
+func TestFilesThatAreOnlyNamedLikeADatabaseSyncApart(t *testing.T) {
+	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"travel": "0", "travel-journal": "0"})
+	a.write(files{"travel": "1"}).push()
+	b.write(files{"travel-journal": "1"}).push()
+	a.write(files{"travel": "2"}).pull()
+	require.Equal(t, files{"travel": "2", "travel-journal": "1"}, a.files())
+}

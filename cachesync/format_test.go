@@ -34,7 +34,7 @@ func TestSwampsBucketsArePulledAndStayInTheirFormat(t *testing.T) {
 			require.NoError(t, err)
 			var s sample
 			require.NoError(t, json.Unmarshal(data, &s))
-			rig.Each(t, func(t *testing.T, site *rig.Site) { shareSample(t, site, s) })
+			inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) { shareSample(t, site, s) })
 		})
 	}
 }
@@ -98,7 +98,7 @@ func mergedWith(others map[string]files, namespace string, f files) map[string]f
 }
 
 func TestAFreshNamespaceGetsItsMetaBeforeAnyUpload(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/.namespace.json", "{}")
 		site.Plant(t, "infra/_index/_meta.json", `{"version":1,"partitions":[]}`) // alone, this counts as no index
 		proxy := site.Proxy(t)
@@ -121,7 +121,7 @@ func TestAFreshNamespaceGetsItsMetaBeforeAnyUpload(t *testing.T) {
 }
 
 func TestCommitSeqHas64BitsAndUnknownFieldsStay(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/_index/_meta.json", `{"version":2,"partitions":[],"commitSeq":9007199254740993,"extra":[1]}`)
 		newCache(t, site).write(files{"f": "1"}).push()
 		require.Equal(t, `{"commitSeq":9007199254740994,"extra":[1],"partitions":["_root"],"version":2}`, site.Contents(t)["infra/_index/_meta.json"])
@@ -129,7 +129,7 @@ func TestCommitSeqHas64BitsAndUnknownFieldsStay(t *testing.T) {
 }
 
 func TestFilesFromBeforeTheUpgradeAreReadFromTheRootAndLeftThere(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		old := files{"logs/kept": "1", "logs/edited": "2", "logs/deleted": "3"}
 		for name, data := range old {
 			site.Plant(t, name, data)
@@ -154,7 +154,7 @@ func TestFilesFromBeforeTheUpgradeAreReadFromTheRootAndLeftThere(t *testing.T) {
 }
 
 func TestALegacyIndexBesideAShardedOneIsStale(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a := newCache(t, site)
 		a.write(files{"f": "1"}).push()
 		plantIndex(t, site, "infra/", files{"stale": "x"})
@@ -167,7 +167,7 @@ func TestALegacyIndexBesideAShardedOneIsStale(t *testing.T) {
 }
 
 func TestANamespaceShardedWhileWeWaitForTheLockIsNotTurnedBack(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		proxy := site.Proxy(t)
 		proxy.Fault(1, rig.Write, ".datastore.lock", func(*rig.Exchange) {
@@ -180,7 +180,7 @@ func TestANamespaceShardedWhileWeWaitForTheLockIsNotTurnedBack(t *testing.T) {
 }
 
 func TestAnEntryInAnUnusualShardIsChangedWhereItIs(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/logs/f", "1")
 		site.Plant(t, "infra/_index/odd.json", `{"version":1,"entries":{"logs/f":{"size":1}}}`)
 		site.Plant(t, "infra/_index/_meta.json", `{"version":2,"partitions":["odd"],"commitSeq":1}`)
@@ -192,7 +192,7 @@ func TestAnEntryInAnUnusualShardIsChangedWhereItIs(t *testing.T) {
 }
 
 func TestOddNamesRoundTrip(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	everywhere(t, func(t *testing.T, site *rig.Site) {
 		odd := files{"empty": ""}
 		for _, name := range []string{"a b", "a+b", "100%", "%2F", "q?x=1&y#z", "é/ü ñ", "日本/語", `"quoted"`, "<a>&", "-rf", ".hidden/..x", "_root/f", "a--b/c", "data/shallow", "trailing "} {
 			odd[name] = name
@@ -204,7 +204,7 @@ func TestOddNamesRoundTrip(t *testing.T) {
 }
 
 func TestSomeNamesAreNeverSyncedEitherWay(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		private := files{}
 		for _, name := range []string{".push-queue.json", ".datastore-sync-state.json", "_control/writer/x", "_index/x.json", "_blobs/x", "_litestream/x",
 			"a/.lock", "a/.namespace.json", "a/_catalog.db", "a/_catalog.db-wal", "a/.11111111-1111-4111-8111-111111111111.tmp", ".bucketplane/x"} {
@@ -222,7 +222,7 @@ func TestSomeNamesAreNeverSyncedEitherWay(t *testing.T) {
 }
 
 func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	everywhere(t, func(t *testing.T, site *rig.Site) {
 		newCacheIn(t, site, "sharded").write(files{"f": "theirs"}).push()
 		site.Upgrade(t, "legacy")
 		site.Plant(t, "registered/.namespace.json", "{}")
@@ -241,7 +241,7 @@ func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
 }
 
 func TestANamespaceCannotStartUnderAReservedName(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		c := newCacheIn(t, site, "logs").write(files{"f": "1"})
 		_, err := c.Push(t.Context(), plainly)
 		require.ErrorContains(t, err, `cannot be named "logs"`)

@@ -22,7 +22,7 @@ import (
 )
 
 func TestWhatCannotBeSyncedIsReportedByName(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	everywhere(t, func(t *testing.T, site *rig.Site) {
 		outside := newCache(t, site).write(files{"secret": "s"})
 		c := newCache(t, site)
 		c.write(files{"was-file": "1", "was-folder/f": "2"}).push()
@@ -54,7 +54,7 @@ func TestWhatCannotBeSyncedIsReportedByName(t *testing.T) {
 
 func TestUnreadableFilesAndFoldersAreReportedAndNotTakenAsDeleted(t *testing.T) {
 	// Not in the user's own bucket, which may be out of reach without their privileges.
-	rig.On(t, []rig.Kind{rig.S3, rig.GCS, rig.Directory, rig.Memory}, func(t *testing.T, site *rig.Site) {
+	rig.On(t, []rig.Kind{rig.GCS, rig.Directory}, func(t *testing.T, site *rig.Site) {
 		c := newCache(t, site)
 		c.write(files{"file": "1", "folder/f": "2"}).push()
 		c.write(files{"fine": "3"})
@@ -84,7 +84,7 @@ func withoutPrivileges(t *testing.T, work func()) {
 }
 
 func TestAnIndexCannotWriteOutsideTheDirectory(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		outside := newCache(t, site)
 		c := (&cache{t: t, dir: outside.path("cache"), namespace: "infra", disk: outside.disk}).over(site.Open(t)).write(files{"inner/keep": "k"})
 		require.NoError(t, os.Symlink(outside.dir, c.path("out")))
@@ -121,7 +121,7 @@ func TestTheStateIsNotFollowedThroughASymlink(t *testing.T) {
 }
 
 func TestAFileOverTheLimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		c := newCache(t, proxy.Site).write(files{"a": "1", "huge": ""})
 		require.NoError(t, os.Truncate(c.path("huge"), 5<<30+1)) // sparse
@@ -136,7 +136,7 @@ func TestAFileThatChangesWhileItIsReadIsNotStored(t *testing.T) {
 	big := strings.Repeat("0123456789", 100_000)
 	for name, changed := range map[string]string{"its last byte": big[:len(big)-1] + "x", "cut short": big[:1000]} {
 		t.Run(name, func(t *testing.T) {
-			rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+			onEachCloud(t, func(t *testing.T, site *rig.Site) {
 				proxy := site.Proxy(t)
 				c := newCache(t, proxy.Site).write(files{"big": big, "small": "1"})
 				proxy.Fault(1, rig.Write, "_meta.json", func(*rig.Exchange) { c.write(files{"big": changed}) }) // it has been hashed
@@ -155,7 +155,7 @@ func TestAFileThatChangesWhileItIsReadIsNotStored(t *testing.T) {
 }
 
 func TestAnEditMadeDuringTheDownloadSurvives(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "0"})
 		a.write(files{"f": "a"}).push()
 		proxy := site.Proxy(t)

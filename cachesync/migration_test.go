@@ -40,7 +40,7 @@ func requireMoved(t *testing.T, site *rig.Site, moved bool) {
 }
 
 func TestOnlyAPushIntoAnUpgradedNamespaceMovesRecords(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		site.Upgrade(t, "infra")
 		c := newCache(t, site)
@@ -56,7 +56,7 @@ func TestOnlyAPushIntoAnUpgradedNamespaceMovesRecords(t *testing.T) {
 }
 
 func TestANamespaceThatWasNeverUpgradedAdoptsNothing(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		c := newCache(t, site)
 		c.write(files{"f": "1"}).push()
@@ -67,7 +67,7 @@ func TestANamespaceThatWasNeverUpgradedAdoptsNothing(t *testing.T) {
 }
 
 func TestAnUnusableLegacyIndexStopsThePushBeforeAnythingMoves(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		site.Plant(t, "infra/.datastore-index.json", "{}")
 		before := site.Contents(t)
@@ -80,7 +80,7 @@ func TestAnUnusableLegacyIndexStopsThePushBeforeAnythingMoves(t *testing.T) {
 }
 
 func TestAFailedMoveIsTriedAgainAndAConflictOnlyWarns(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		site.Plant(t, "_control/r", "root's")
 		site.Plant(t, "infra/_control/r", "namespace's")
@@ -97,7 +97,7 @@ func TestAFailedMoveIsTriedAgainAndAConflictOnlyWarns(t *testing.T) {
 }
 
 func TestTheMarkerCanStopBothDirections(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := pair(t, proxy.Site, files{"f": "1"})
 		a.write(files{"f": "2"}).push()

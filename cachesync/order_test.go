@@ -68,3 +68,10 @@ func TestAFileIsNotDeletedWhileItsNewNameCannotBeAKey(t *testing.T) {
 	require.ErrorIs(t, err, controlplane.ErrInvalidKey)
 	requirePublished(t, site, files{"report": "1"})
 }
+
+func TestAFileThatCanNeverBeSentHoldsUpNoOtherDeletion(t *testing.T) {
+	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t))
+	c.write(files{"empty": "", "README": "1"}).push()
+	result, _ := c.write(files{"Icon\r": "", "_meta/README": "2"}).remove("empty", "README").Push(t.Context(), plainly)
+	require.Equal(t, []string{"README", "empty"}, result.Deleted)
+}

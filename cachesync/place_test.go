@@ -211,7 +211,7 @@ func TestAnotherIndexUnderTheSameNameIsRefusedWithTheWayToMerge(t *testing.T) {
 }
 
 func TestTheIndexIsKnownByItsIDsAndNotByItsEndpoint(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "1"})
 		first := idKeys(site.Contents(t))
 		require.Len(t, first, 1)

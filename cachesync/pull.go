@@ -51,12 +51,12 @@ func pull(ctx context.Context, s *session) error {
 
 // beginReceiving makes sure that the index is the directory's own, before so many changes.
 func beginReceiving(ctx context.Context, s *session, x *remote.Index, changes int) error {
-	if changes > 0 {
+	before := s.lastSeen()
+	if changes > 0 || x.Kind() != before.Kind {
 		if err := x.ConfirmIdentity(ctx, len(s.state.Files) == 0); err != nil {
 			return err
 		}
 	}
-	before := s.lastSeen()
 	s.rememberIndex(x)
 	if before.Kind != index.KindNone && slices.Equal(before.IDs, x.IDs()) {
 		return nil

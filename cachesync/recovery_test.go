@@ -41,7 +41,7 @@ func TestAPeersEqualBytesAreNotTakenForOurUnfinishedUpload(t *testing.T) {
 }
 
 func TestWhatAKilledPullDidIsNotTakenForTheUsersEdits(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"restored": "0", "edited": "0"})
 		a.remove("restored").write(files{"edited": "1", "short-lived": "1"}).push()
 
@@ -73,7 +73,7 @@ func TestThePinnedPullLogIsReplayedAsFarAsTheFilesMatchIt(t *testing.T) {
 }
 
 func TestAnIndexThatWasStartedAgainDeletesNothing(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a := newCache(t, site)
 		a.write(files{"f": "1"}).push()
 		a.write(files{"g": "2"}).push()
@@ -91,7 +91,7 @@ func TestAnIndexThatWasStartedAgainDeletesNothing(t *testing.T) {
 }
 
 func TestAConflictOverAnInheritedFileKeepsItsEntry(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "x", "0")
 		plantIndex(t, site, "infra/", files{"x": "0"})
 		a, b := pair(t, site, nil)
@@ -105,7 +105,7 @@ func TestAConflictOverAnInheritedFileKeepsItsEntry(t *testing.T) {
 }
 
 func TestACacheThatTookAnUnindexedUploadFollowsItsRevert(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a, _ := pair(t, site, files{"f": "0"})
 		a.write(files{"f": "1"}).pushUntil(site, "_root.json")
 		c := newCache(t, site)
@@ -120,7 +120,7 @@ func TestACacheThatTookAnUnindexedUploadFollowsItsRevert(t *testing.T) {
 }
 
 func TestAnUploadThatAPeerIndexedAndDeletedIsNotIndexedAgain(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"seed": "0"})
 		proxy := site.Proxy(t)
 		proxy.Fault(1, rig.Write, "_root.json", func(*rig.Exchange) {
@@ -135,7 +135,7 @@ func TestAnUploadThatAPeerIndexedAndDeletedIsNotIndexedAgain(t *testing.T) {
 }
 
 func TestOneKeyThatTheBucketRefusesSparesTheRest(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Write, "forbidden", (*rig.Exchange).Deny)
 		result, err := newCache(t, proxy.Site).write(files{"forbidden": "1", "fine": "2"}).Push(t.Context(), plainly)
@@ -146,7 +146,7 @@ func TestOneKeyThatTheBucketRefusesSparesTheRest(t *testing.T) {
 }
 
 func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := pair(t, proxy.Site, files{"barred/edited": "0", "barred/deleted": "0", "barred/stopped": "0"})
 		a.write(files{"barred/stopped": "1"}).pushUntil(site, ".json")
@@ -173,7 +173,7 @@ func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
 }
 
 func TestWhatAPullWasDeniedIsLeftForTheNext(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		before := files{"d/edited": "0", "e/deleted": "0", "e/kept": "0"}
 		a, b := pair(t, proxy.Site, before)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestRoundTripsAmongAHundredFiles(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		tree := files{}
 		for i := range 100 {
 			tree[fmt.Sprintf("folder-%d/%d", i%10, i)] = "0"
@@ -34,7 +34,7 @@ func TestRoundTripsAmongAHundredFiles(t *testing.T) {
 }
 
 func TestRoundTripsWhenSoloOrLegacy(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := newCacheIn(t, proxy.Site, ""), newCacheIn(t, proxy.Site, "")
 		a.write(files{"folder/f": "0"}).push()

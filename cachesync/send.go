@@ -22,7 +22,7 @@ func send(ctx context.Context, e *executor, x *remote.Index, o *outgoing) error 
 	}
 	deletions, uploads := split(o.changes, (*change).isDeletion)
 	inTheWay, deletions := split(deletions, isInTheWayOf(uploads))
-	moved, deletions := split(deletions, wasMovedTo(uploads))
+	moved, deletions := split(deletions, wasMovedTo(uploads, nil))
 
 	e.meter.begin()
 	if err := e.carryOutAll(ctx, inTheWay); err != nil {
@@ -59,11 +59,16 @@ func isInTheWayOf(uploads []*change) func(*change) bool {
 	return func(c *change) bool { return folders[c.Path] || files.Covers(c.Path) }
 }
 
-// wasMovedTo returns a test for a deleted file that may live on as one of the files.
-func wasMovedTo(files []*change) func(*change) bool {
-	var destinations plan.Destinations
-	for _, c := range files {
-		destinations.Add(c.Path, c.local.SHA256, !c.base.Exists())
+// wasMovedTo returns a test for a deleted file that may live on as one of the uploads, or of
+// the stranded files. Those may stay stranded for ever, so their names count only where their
+// bytes are unknown.
+func wasMovedTo(uploads, stranded []*change) func(*change) bool {
+	destinations := plan.NewDestinations()
+	for i, c := range slices.Concat(uploads, stranded) {
+		destinations.AddBytes(c.local.SHA256, c.local.Size)
+		if !c.base.Exists() && (i < len(uploads) || !c.local.Exists()) {
+			destinations.AddName(c.Path)
+		}
 	}
 	return func(c *change) bool { return destinations.MayHold(c.Path, c.base.SHA256) }
 }
@@ -80,7 +85,7 @@ func holdUnfinishedMoves(ctx context.Context, s *session, o *outgoing, uploads, 
 		}
 	}
 	unsent, _ := split(uploads, func(c *change) bool { return c.local.SHA256 != c.base.SHA256 })
-	stuck, _ := split(deletions, wasMovedTo(slices.Concat(unsent, o.stranded)))
+	stuck, _ := split(deletions, wasMovedTo(unsent, o.stranded))
 	for _, c := range stuck {
 		c.heldBack = true
 		s.report.warn(c.Path, errMoveUnfinished)

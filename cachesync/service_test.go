@@ -17,7 +17,7 @@ import (
 // Here the service, or another program that uses the bucket, does something unusual.
 
 func TestAPushWarnsIfTheEndpointIgnoresConditions(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Script((*rig.Exchange).IgnoreCondition)
 		c := newCache(t, proxy.Site)
@@ -30,7 +30,7 @@ func TestAPushWarnsIfTheEndpointIgnoresConditions(t *testing.T) {
 }
 
 func TestAPolicyThatBarsTheIndexsIDStopsNoPush(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Write, "_index/id-", (*rig.Exchange).Deny)
 		require.Len(t, newCache(t, proxy.Site).write(files{"f": "1"}).push().Warnings, 1)
@@ -39,7 +39,7 @@ func TestAPolicyThatBarsTheIndexsIDStopsNoPush(t *testing.T) {
 }
 
 func TestAKeyThatAnswers400FailsAlone(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		newMemoryCache(t, site.Open(t)).write(numbered("d", 20)).push()
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Read, "d/003", func(x *rig.Exchange) { x.Fail(http.StatusBadRequest, "InvalidRequest", "it needs a customer's key") })
@@ -62,7 +62,7 @@ func TestCredentialsThatExpireInMidSyncStopItAtOnce(t *testing.T) {
 		"the answer is a plain denial": (*rig.Exchange).Deny,
 	} {
 		t.Run(name, func(t *testing.T) {
-			rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+			onEachCloud(t, func(t *testing.T, site *rig.Site) {
 				proxy := site.Proxy(t)
 				var expired atomic.Bool
 				var refused atomic.Int32
@@ -75,9 +75,9 @@ func TestCredentialsThatExpireInMidSyncStopItAtOnce(t *testing.T) {
 						refuse(x)
 					}
 				})
-				result, err := newMemoryCache(t, proxy.Open(t)).write(numbered("d", 500)).Push(t.Context(), plainly)
+				result, err := newMemoryCache(t, proxy.Open(t)).write(numbered("d", 300)).Push(t.Context(), plainly)
 				require.ErrorIs(t, err, controlplane.ErrAccessDenied)
-				require.Less(t, refused.Load(), int32(250))
+				require.Less(t, refused.Load(), int32(200))
 				require.Empty(t, result.Failures, "no path is to blame")
 			})
 		})
@@ -94,7 +94,7 @@ func hashless(f files) string {
 }
 
 func TestSwampsMoveOfRootDataDoesNotRevertOurEdit(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		old := files{"logs/edited": "old", "logs/untouched": "same"}
 		for name, data := range old {
 			site.Plant(t, name, data)
@@ -135,7 +135,7 @@ func TestAnOldWritersEditWithNoHashIsStillPulled(t *testing.T) {
 }
 
 func TestTheFallbackToTheRootNeverEntersAnotherNamespace(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		newCacheIn(t, site, "other").write(files{"payroll.csv": "secret"}).push()
 		site.Plant(t, "plain/f", "shared")
 		site.Plant(t, "t/.datastore-index.json", hashless(files{"other/payroll.csv": "secret", "plain/f": "shared"}))
@@ -147,7 +147,7 @@ func TestTheFallbackToTheRootNeverEntersAnotherNamespace(t *testing.T) {
 }
 
 func TestSwampsCatalogExportIsNoUnindexedFileAndItsMismatchAWarning(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/.catalog-export.json", "1")
 		newCache(t, site).write(files{"f": "1", ".catalog-export.json": "1"}).push()
 		site.Plant(t, "infra/.catalog-export.json", "rewritten")

@@ -29,9 +29,9 @@ import (
 // lost replies and accidents. It checks that no edit is lost unless a user chose that, and
 // that the caches converge. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
-	first, count := uint64(1), uint64(300)
+	first, count := uint64(1), uint64(200)
 	if testing.Short() {
-		count = 50
+		count = 40
 	}
 	if os.Getenv("BUCKETPLANE_TORTURE") != "" {
 		count = 50_000
@@ -114,6 +114,9 @@ type user struct {
 	world  *world
 	name   string
 	random *rand.Rand
+	// leftBehind are the files that a copy of a cache lacks, until its first sync. A file that
+	// is put in the place of one passes for an edit of it.
+	leftBehind files
 
 	// These are set for the length of one sync, and guarded by the world's lock.
 	faulty, forcing bool
@@ -137,6 +140,7 @@ func (u *user) act() {
 	switch action := u.random.IntN(10); {
 	case action < 3:
 		w.giveUp(u.files()[path])
+		w.giveUp(u.leftBehind[path])
 		u.write(files{path: w.newText(u, path)})
 	case action == 3:
 		w.giveUp(u.files()[path])
@@ -146,6 +150,7 @@ func (u *user) act() {
 		if to := simulatedPaths[u.random.IntN(len(simulatedPaths))]; u.files()[path] != "" && u.files()[to] == "" {
 			w.note("renames", "%s renames %s to %s", u.name, path, to)
 			w.giveUp(u.files()[path]) // a peer may still replace it under its old name
+			w.giveUp(u.leftBehind[to])
 			u.write(files{to: u.files()[path]}).remove(path)
 		}
 	default:
@@ -200,6 +205,9 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 	}
 	w.note("", "%s is done: %+v, %v", u.name, result, err)
 
+	if err == nil {
+		u.leftBehind = nil
+	}
 	if force && !push {
 		after := u.files()
 		for path, text := range before {

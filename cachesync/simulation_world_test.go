@@ -151,8 +151,10 @@ func (w *world) isSafeInTrash(path, text string) bool {
 func (w *world) copyCache() {
 	from, to := w.users[w.random.IntN(len(w.users))], w.newUser()
 	to.write(from.everything())
+	to.leftBehind = files{}
 	for _, path := range simulatedPaths {
 		if w.random.IntN(2) == 0 {
+			to.leftBehind[path] = to.files()[path]
 			to.remove(path)
 		}
 	}

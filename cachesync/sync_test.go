@@ -17,19 +17,8 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-// eachIndex runs a test on every back end, with a sharded and with a legacy index.
-func eachIndex(t *testing.T, test func(*testing.T, *rig.Site)) {
-	t.Run("sharded", func(t *testing.T) { rig.Each(t, test) })
-	t.Run("legacy", func(t *testing.T) {
-		rig.Each(t, func(t *testing.T, site *rig.Site) {
-			site.Upgrade(t, "infra")
-			test(t, site)
-		})
-	})
-}
-
 func TestChangesOnOneSideAreCarriedOver(t *testing.T) {
-	eachIndex(t, func(t *testing.T, site *rig.Site) {
+	eachIndexEverywhere(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"edit": "1", "deep/er/delete": "2", "keep": "3"})
 		require.NoError(t, os.Chmod(b.path("edit"), 0o700))
 
@@ -46,7 +35,7 @@ func TestChangesOnOneSideAreCarriedOver(t *testing.T) {
 }
 
 func TestAnEditOfTheSameSizeAndTimeIsSynced(t *testing.T) {
-	rig.Each(t, func(t *testing.T, site *rig.Site) {
+	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		c := newCache(t, site)
 		for i, settle := range []time.Duration{0, 0, 100 * time.Millisecond, 0} {
 			c.write(files{"f": fmt.Sprint(i)})
@@ -158,7 +147,7 @@ func TestEightCachesPushingIntoOneShardLoseNoEntry(t *testing.T) {
 }
 
 func TestOfTwoPushesOfOneFileOneWinsAndTheOtherIsTold(t *testing.T) {
-	eachIndex(t, func(t *testing.T, site *rig.Site) {
+	eachIndexEverywhere(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"edited": "0"})
 		for _, name := range []string{"edited", "added"} {
 			errs := pushAtOnce([]*cache{a.write(files{name: "a"}), b.write(files{name: "b"})})
@@ -177,7 +166,7 @@ func TestOfTwoPushesOfOneFileOneWinsAndTheOtherIsTold(t *testing.T) {
 }
 
 func TestAnEntryThatAPeerChangedMeanwhileIsIndexedAsItsObjectNowIs(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "0"})
 		proxy := site.Proxy(t)
 		proxy.Fault(1, rig.Write, "_root.json", func(*rig.Exchange) {
@@ -193,7 +182,7 @@ func TestAnEntryThatAPeerChangedMeanwhileIsIndexedAsItsObjectNowIs(t *testing.T)
 
 func TestAShardThatAPeerRefilledStaysListed(t *testing.T) {
 	for _, op := range []rig.Op{rig.Stat, rig.Write} { // before our check of the shard, and after it
-		rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		onEachCloud(t, func(t *testing.T, site *rig.Site) {
 			a, b := pair(t, site, files{"logs/old": "0"})
 			proxy := site.Proxy(t)
 			proxy.Fault(1, op, map[rig.Op]string{rig.Stat: "logs.json", rig.Write: "_meta.json"}[op], func(*rig.Exchange) {
@@ -274,7 +263,7 @@ func TestProgressCountsUpToItsTotals(t *testing.T) {
 }
 
 func TestProgressMovesWithinALargeFile(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		source := newCache(t, site).write(files{"large": strings.Repeat("x", 2<<20)})
 		for _, step := range []struct {
 			dir  string

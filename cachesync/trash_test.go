@@ -31,7 +31,7 @@ func TestARenamedFolderIsNoMassDeletion(t *testing.T) {
 }
 
 func TestWorkThatARestoredBucketTakesBackIsInTheTrash(t *testing.T) {
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, colleague := pair(t, site, files{"report": "monday"})
 		monday := site.Contents(t)
 		a.write(files{"report": "tuesday", "notes": "tuesday's own"}).push()

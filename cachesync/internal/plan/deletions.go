@@ -2,26 +2,25 @@ package plan
 
 import "strings"
 
-// Destinations holds the places that deleted files may have been moved to. The zero
-// value is empty.
+// Destinations holds the places that deleted files may have been moved to.
 type Destinations struct{ hashes, names map[string]bool }
 
-// Add notes a file that was written. Its hash is empty if it could not be read.
-func (d *Destinations) Add(path, sha256 string, isNew bool) {
-	if d.hashes == nil {
-		d.hashes, d.names = map[string]bool{}, map[string]bool{}
-	}
-	if sha256 != "" {
+// NewDestinations returns an empty set.
+func NewDestinations() Destinations { return Destinations{map[string]bool{}, map[string]bool{}} }
+
+// AddBytes notes a file that was written. An empty one has nothing to lose.
+func (d Destinations) AddBytes(sha256 string, size int64) {
+	if size > 0 {
 		d.hashes[sha256] = true
-	}
-	if isNew {
-		d.names[fileName(path)] = true
 	}
 }
 
+// AddName notes the path of a new file.
+func (d Destinations) AddName(path string) { d.names[fileName(path)] = true }
+
 // MayHold reports whether a deleted file may live on among the destinations: with its
 // bytes under any name, or edited, under its name in another folder.
-func (d *Destinations) MayHold(path, sha256 string) bool {
+func (d Destinations) MayHold(path, sha256 string) bool {
 	return d.hashes[sha256] || d.names[fileName(path)]
 }
 

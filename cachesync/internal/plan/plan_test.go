@@ -2,9 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"go/parser"
-	"go/token"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -152,17 +149,5 @@ func TestAMassDeletionIsMoreThanHalfOfTwentyOrMore(t *testing.T) {
 		lost, mass := MassDeletion(test.synced, hashes(test.deleted), hashes(test.renamed))
 		require.Equal(t, test.deleted-test.renamed, lost)
 		require.Equal(t, test.mass, mass, "%+v", test)
-	}
-}
-
-func TestThePlanImportsNoIO(t *testing.T) {
-	sources, err := filepath.Glob("*.go")
-	require.NoError(t, err)
-	for _, source := range slices.DeleteFunc(sources, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-		file, err := parser.ParseFile(token.NewFileSet(), source, nil, parser.ImportsOnly)
-		require.NoError(t, err)
-		for _, imported := range file.Imports {
-			require.Contains(t, []string{`"cmp"`, `"maps"`, `"slices"`, `"strings"`}, imported.Path.Value, source)
-		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -13,13 +14,13 @@ import (
 )
 
 // Open opens a regular file for reading.
-func (t *Tree) Open(path string) (disk.File, error) {
-	f, _, err := openRegular(t.root, path)
+func (t *Tree) Open(name string) (disk.File, error) {
+	f, _, err := openRegular(t.root, name)
 	return f, err
 }
 
-func openRegular(root disk.FS, path string) (disk.File, fs.FileInfo, error) {
-	f, err := disk.Open(root, path)
+func openRegular(root disk.FS, name string) (disk.File, fs.FileInfo, error) {
+	f, err := disk.Open(root, name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -36,9 +37,9 @@ func openRegular(root disk.FS, path string) (disk.File, fs.FileInfo, error) {
 
 // Read hashes a file. One that only grows meanwhile, as a log does, is taken at the length
 // that it had at first. Any other change gives [content.ErrChanged], beside IsDatabase.
-func (t *Tree) Read(ctx context.Context, path string) (Local, error) {
+func (t *Tree) Read(ctx context.Context, name string) (Local, error) {
 	started := time.Now()
-	f, before, err := openRegular(t.root, path)
+	f, before, err := openRegular(t.root, name)
 	if err != nil {
 		return Local{}, err
 	}
@@ -66,6 +67,22 @@ func (t *Tree) Read(ctx context.Context, path string) (Local, error) {
 		}
 	}
 	return Local{IsDatabase: found.IsDatabase}, content.ErrChanged
+}
+
+// MayBeDatabase reports whether a file that has the sidecars of a database is likely to be
+// one. An encrypted database lacks the header, so an extension counts too.
+func (t *Tree) MayBeDatabase(name string) bool {
+	if path.Ext(name) != "" {
+		return true
+	}
+	f, err := t.Open(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	start := make([]byte, len(sqliteHeader))
+	_, err = f.ReadAt(start, 0)
+	return err == nil && string(start) == sqliteHeader
 }
 
 const sqliteHeader = "SQLite format 3\x00"

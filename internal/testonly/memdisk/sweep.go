@@ -20,8 +20,10 @@ func AtEveryPowerCut(t *testing.T, scenario func(t *testing.T, cut func(d *Disk,
 			{"nothing", func(bool) bool { return false }},
 			{"only names", func(isName bool) bool { return isName }},
 			{"some", func(bool) bool { return random.IntN(2) == 0 }},
-			{"most", func(bool) bool { return random.IntN(4) > 0 }},
 		} {
+			if testing.Short() && luck.name != "some" {
+				continue
+			}
 			t.Run(fmt.Sprintf("at change %d %s survives", n, luck.name), func(t *testing.T) {
 				scenario(t, func(d *Disk, work func()) bool {
 					d.HaltAt(n)

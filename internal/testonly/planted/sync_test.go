@@ -41,7 +41,7 @@ var syncBugs = []bug{
 	{"a changed file is uploaded under its old hash", "cachesync/internal/content/verified.go",
 		"if maphash.Bytes(blockSeed, v.block[:n]) != v.want.blocks[number] {", "if _ = maphash.Bytes; n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
 	{"a moved file is deleted before its new name is indexed", "cachesync/send.go",
-		"split(deletions, wasMovedTo(uploads))", "split(deletions, wasMovedTo(nil))", syncRule("TestARenamedFolderIsUnder"), "the bucket has neither name"},
+		"split(deletions, wasMovedTo(uploads, nil))", "split(deletions, wasMovedTo(nil, nil))", syncRule("TestARenamedFolderIsUnder"), "the bucket has neither name"},
 }
 
 // missingFlushes has one bug for each flush in the product.
