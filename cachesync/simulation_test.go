@@ -154,11 +154,11 @@ func (u *user) act() {
 			u.write(files{to: u.files()[path]}).remove(path)
 		}
 	default:
-		u.sync(action >= 7, true, u.random.IntN(3) == 0)
+		_, _ = u.sync(action >= 7, true, u.random.IntN(3) == 0) // a faulty sync may fail in any way
 		return
 	}
 	if u.random.IntN(2) == 0 {
-		u.sync(true, true, false)
+		_, _ = u.sync(true, true, false)
 	}
 }
 
@@ -193,7 +193,7 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 	}
 	w.mu.Unlock()
 
-	work, verb := syncFunc((*cachesync.Service).Pull), "pulls"
+	work, verb := (*cachesync.Service).Pull, "pulls"
 	if push {
 		work, verb = (*cachesync.Service).Push, "pushes"
 	}

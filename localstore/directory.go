@@ -120,7 +120,7 @@ func (d *directory) Write(ctx context.Context, key string, body *io.SectionReade
 	if err != nil {
 		return driver.Attrs{}, unapplied(err)
 	}
-	defer d.disk.Remove(tempPath)
+	defer func() { _ = d.disk.Remove(tempPath) }() // it is gone if the write succeeded
 	h := header{Key: key, Version: inprocess.NewVersion(), Size: body.Size(), Metadata: o.Metadata}
 	if err := errors.Join(writeObject(temp, h, body), disk.FlushAndClose(temp)); err != nil {
 		return driver.Attrs{}, unapplied(err)

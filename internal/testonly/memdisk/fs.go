@@ -1,6 +1,7 @@
 package memdisk
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -68,7 +69,7 @@ func (d *Disk) call(op, name string, changes bool, work func() error) error {
 	if !d.halted {
 		err = work()
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return &fs.PathError{Op: op, Path: name, Err: err}
 	}
 	return err
