@@ -56,6 +56,7 @@ torture: simulation histories story planted fuzz
 
 simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease
+	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
 
 histories story: $(MINISTACK)/installed

@@ -51,6 +51,6 @@ func (k keys) parseSlot(key string) int64 {
 
 // parseMark recognises a mark's key.
 func (k keys) parseMark(key string) (m mark, ok bool) {
-	_, err := fmt.Sscanf(strings.TrimPrefix(key, string(k)), markName, &m.Slot, &m.Through)
+	_, err := fmt.Sscanf(key[max(strings.LastIndex(key, "marks/"), 0):], markName, &m.Slot, &m.Through)
 	return m, err == nil && m.Slot > 0 && m.Through > 0 && k.mark(m) == key
 }

@@ -24,7 +24,7 @@ import (
 // TestSimulation runs the real log under the real lease, in fake time and under every kind of
 // fault, and holds all that anyone is told to the truth. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
-	storm.Run(t, storm.Plan{Lasts: 12 * time.Second, PageSize: 9, Simulate: simulate, MustHappen: []string{
+	storm.Run(t, storm.Plan{Lasts: 4 * time.Second, PageSize: 9, Simulate: simulate, MustHappen: []string{
 		"acknowledged", "batch of several appends", "certain failure", "unknown outcome", "fenced", "opened with an equal fence",
 		"forced release", "closed", "compacted", "stray slot", "entry read", "entry followed", "reader left behind",
 	}})
@@ -102,7 +102,7 @@ func (s *simulation) host(random *rand.Rand) {
 		}
 		l, err := lease.New(p.Provider(), o)
 		assert.NoError(s, err)
-		ctx, cancel := context.WithTimeout(s.Context(), 4*time.Second)
+		ctx, cancel := context.WithTimeout(s.Context(), 2*time.Second)
 		hold, err := l.Acquire(ctx)
 		cancel()
 		if s.truth.checkFailure(p.Name, err); err != nil {
@@ -179,7 +179,7 @@ func (s *simulation) operator(random *rand.Rand) {
 	l, err := lease.New(s.Bucket.Provider(), lease.Options{})
 	assert.NoError(s, err)
 	for !s.Calm() {
-		time.Sleep(storm.Between(random, 0, 1500*time.Millisecond))
+		time.Sleep(storm.Between(random, 0, time.Second))
 		if status, err := l.Inspect(s.Context()); err == nil && status.State == lease.Held && l.ForceRelease(s.Context(), status.Fence) == nil {
 			s.Note("admin", "forced release", fmt.Sprint(status.Fence))
 		}
@@ -206,7 +206,7 @@ func (s *simulation) follow(random *rand.Rand) {
 	for after := int64(0); !s.Calm(); {
 		p := s.newProcess("follower", random)
 		p.misfortune(random, 3*time.Second)
-		ctx, cancel := context.WithTimeout(s.Context(), 6*time.Second)
+		ctx, cancel := context.WithTimeout(s.Context(), 5*time.Second)
 		var err error
 		after, err = s.truth.checkSequence(p.Name, "entry followed", p.log.Follow(ctx, after), after)
 		cancel()

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +56,7 @@ func Run(t *testing.T, plan Plan) {
 		first, count = only, 1
 	}
 
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a seed's heap is tiny, and would be collected all the time
 	var mu sync.Mutex
 	totals := map[string]int{}
 	workers := uint64(runtime.GOMAXPROCS(0))
