@@ -23,9 +23,13 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	storm.RepeatJitter()
+	rig.Main(m)
+}
 
 type (
 	files    = map[string]string

@@ -3,74 +3,36 @@ package cachesync_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/disk"
-	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 )
 
 // TestSimulation has three or four users edit and sync at once, in fake time, through kills,
 // lost replies and accidents. It checks that no edit is lost unless a user chose that, and
 // that the caches converge. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
-	first, count := uint64(1), uint64(200)
+	seeds := uint64(200)
 	if testing.Short() {
-		count = 40
+		seeds = 40
 	}
-	if os.Getenv("BUCKETPLANE_TORTURE") != "" {
-		count = 50_000
-	}
-	if only, err := strconv.ParseUint(os.Getenv("BUCKETPLANE_SEED"), 10, 64); err == nil {
-		first, count = only, 1
-	}
-	jitter := pace.Jitter
-	pace.Jitter = func(d time.Duration) time.Duration { return time.Duration(time.Now().UnixNano()) % d }
-	defer func() { pace.Jitter = jitter }()
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // little is kept, and much is thrown away
-
-	var mu sync.Mutex
-	totals := map[string]int{}
-	workers := uint64(runtime.GOMAXPROCS(0))
-	t.Run("seeds", func(all *testing.T) {
-		for worker := range workers {
-			all.Run(fmt.Sprint("worker ", worker), func(t *testing.T) {
-				t.Parallel()
-				for seed := first + worker; seed < first+count && !all.Failed(); seed += workers {
-					synctest.Test(t, func(t *testing.T) {
-						w := newWorld(t, seed)
-						w.run()
-						mu.Lock()
-						defer mu.Unlock()
-						for event, n := range w.counts {
-							totals[event] += n
-						}
-					})
-				}
-			})
-		}
+	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals"}
+	storm.EachSeed(t, seeds, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
+		w := newWorld(t, seed)
+		w.run()
+		return w.counts
 	})
-	t.Logf("%d seeds: %v", count, totals)
-	if count > 1 && !t.Failed() {
-		for _, event := range []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals"} {
-			require.NotZero(t, totals[event], "the simulation had no %s", event)
-		}
-	}
 }
 
 var simulatedPaths = []string{"top", "logs/a", "logs/b", "other/c"}

@@ -48,9 +48,16 @@ type Plan struct {
 // Run plays 300 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
 // It stops at the first violation, and prints that seed's history.
 func Run(t *testing.T, plan Plan) {
-	first, count := uint64(1), uint64(300)
+	mustHappen := slices.Concat(faultNames(), []string{"crash", "pause"}, plan.MustHappen)
+	EachSeed(t, 300, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
+}
+
+// EachSeed is [Run] for a simulation that has a world of its own, and its own numbers of
+// seeds. simulate runs in fake time, and returns how often each event happened.
+func EachSeed(t *testing.T, usual, torture uint64, mustHappen []string, simulate func(t *testing.T, seed uint64) map[string]int) {
+	first, count := uint64(1), usual
 	if os.Getenv("BUCKETPLANE_TORTURE") != "" {
-		count = 100_000
+		count = torture
 	}
 	if only, err := strconv.ParseUint(os.Getenv("BUCKETPLANE_SEED"), 10, 64); err == nil {
 		first, count = only, 1
@@ -66,7 +73,7 @@ func Run(t *testing.T, plan Plan) {
 				t.Parallel()
 				for seed := first + worker; seed < first+count && !all.Failed(); seed += workers {
 					synctest.Test(t, func(t *testing.T) {
-						counts := play(t, plan, seed)
+						counts := simulate(t, seed)
 						mu.Lock()
 						defer mu.Unlock()
 						for name, n := range counts {
@@ -83,7 +90,7 @@ func Run(t *testing.T, plan Plan) {
 		t.Logf("%s: %d", name, totals[name])
 	}
 	if count > 1 && !t.Failed() {
-		for _, name := range slices.Concat(faultNames(), []string{"crash", "pause"}, plan.MustHappen) {
+		for _, name := range mustHappen {
 			require.Positive(t, totals[name], "the simulation never had a %s", name)
 		}
 	}
