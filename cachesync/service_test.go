@@ -159,7 +159,9 @@ func TestAnEntryWithAPathOfMegabytesIsRefusedUnwalked(t *testing.T) {
 	site := rig.New(t, rig.Memory)
 	huge := strings.Repeat("a/", 1<<20) + "f"
 	site.Plant(t, "infra/fine", "1")
-	site.Plant(t, "infra/.datastore-index.json", hashless(files{huge: "1", "fine": "1"}))
+	entries := numbered("no-object", 10) // in a smaller map, looking up each of its folders would cost little
+	entries[huge], entries["fine"] = "1", "1"
+	site.Plant(t, "infra/.datastore-index.json", hashless(entries))
 	c := newMemoryCache(t, site.Open(t))
 
 	result, err := c.Pull(t.Context(), plainly)
