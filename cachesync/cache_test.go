@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -28,6 +29,8 @@ import (
 
 func TestMain(m *testing.M) {
 	storm.RepeatJitter()
+	debug.SetGCPercent(1000) // little is kept, and much is thrown away
+	debug.SetMemoryLimit(512 << 20)
 	rig.Main(m)
 }
 

@@ -92,6 +92,7 @@ func readyToPush(t *testing.T, site *rig.Site, kind string) *cache {
 }
 
 func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {
 			atEveryRequest(t, kind == "sharded", func(t *testing.T, site *rig.Site, k crash) bool {
@@ -112,6 +113,7 @@ func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 }
 
 func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {
 			atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
@@ -138,6 +140,7 @@ func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
 }
 
 func TestAPullStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
 	atEveryRequest(t, true, func(t *testing.T, site *rig.Site, k crash) bool {
 		a, b := memoryPair(t, site, synced)
 		a.remove("gone").write(pushed).push()
@@ -154,6 +157,7 @@ func TestAPullStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 }
 
 func TestAPullAfterAStoppedPushDoesNotMistakeItsOwnWrites(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := stoppedPush(t, site)
 	_, err := newCache(t, site).write(files{"logs/edited": "4"}).Push(t.Context(), plainly) // a peer indexes our upload

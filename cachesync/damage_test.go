@@ -16,6 +16,7 @@ import (
 )
 
 func TestAnIndexThatCannotBeReadDeletesNothing(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(*rig.Exchange){
 		"504":       func(x *rig.Exchange) { x.Fail(http.StatusGatewayTimeout, "GatewayTimeout", "upstream") },
 		"cut short": (*rig.Exchange).Cut,
@@ -46,6 +47,7 @@ func TestAnIndexThatCannotBeReadDeletesNothing(t *testing.T) {
 }
 
 func TestADamagedIndexIsNeverOverwritten(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]files{
 		"a bare meta":      {"_meta.json": "{}"},
 		"an unknown meta":  {"_meta.json": `{"version":3,"partitions":[],"commitSeq":1}`},
@@ -78,6 +80,7 @@ func TestADamagedIndexIsNeverOverwritten(t *testing.T) {
 }
 
 func TestAMissingIndexOrDirectoryIsNoMassDeletion(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "1"})
 		_, err := a.remove(".").Push(t.Context(), forced)
@@ -94,6 +97,7 @@ func TestAMissingIndexOrDirectoryIsNoMassDeletion(t *testing.T) {
 }
 
 func TestFilesWithoutAnIndexAreNotHiddenBehindAnEmptyOne(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/logs/old", "1")
 		_, err := newCache(t, site).write(files{"f": "1"}).Push(t.Context(), plainly)
@@ -103,6 +107,7 @@ func TestFilesWithoutAnIndexAreNotHiddenBehindAnEmptyOne(t *testing.T) {
 }
 
 func TestAnEntryWithoutItsObjectOrUnlikeItSparesTheRest(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		_, b := pair(t, site, files{"orphan": "0"})
 		newCache(t, site).write(files{"missing": "1", "tampered": "2", "ahead": "3", "fine": "4"}).push()
@@ -139,6 +144,7 @@ func TestAHugeIndexIsRefusedUnread(t *testing.T) {
 }
 
 func TestTheSyncLockIsWaitedForRenewedAndTakenOnlyWhenStale(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		site := rig.New(t, rig.Memory)
 		site.Upgrade(t, "infra")

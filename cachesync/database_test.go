@@ -14,6 +14,7 @@ import (
 func database(pages string) string { return "SQLite format 3\x00" + pages }
 
 func TestAPullLeavesADatabaseThatIsInUseAlone(t *testing.T) {
+	t.Parallel()
 	closed := files{"app.db": database("0")}
 	idle := files{"app.db": database("0"), "app.db-wal": "0", "app.db-shm": "0"}
 	for name, test := range map[string]struct {
@@ -43,6 +44,7 @@ func TestAPullLeavesADatabaseThatIsInUseAlone(t *testing.T) {
 }
 
 func TestADatabaseThatNobodyUsesIsSyncedWithItsSidecars(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"app.db": database("0"), "app.db-wal": "0"})
 	a.write(files{"app.db": database("1"), "app.db-wal": "1"}).push()
 	b.pull()
@@ -69,6 +71,7 @@ func (c *cache) pushWhile(site *rig.Site, op rig.Op, keyPart string, act func())
 }
 
 func TestNoneOfAChangingDatabaseIsSent(t *testing.T) {
+	t.Parallel()
 	synced := files{"app.db": database("0"), "app.db-wal": "0"}
 	for name, write := range map[string]files{
 		"its log grows":     {"app.db-wal": "1 and more"},
@@ -89,6 +92,7 @@ func TestNoneOfAChangingDatabaseIsSent(t *testing.T) {
 }
 
 func TestADatabaseThatChangesOnceItsUploadHasBegunIsSentAsItWas(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	was := files{"app.db": database("1"), "app.db-wal": "1"}
 	c := newMemoryCache(t, site.Open(t)).write(was)
@@ -106,6 +110,7 @@ func TestADatabaseThatChangesOnceItsUploadHasBegunIsSentAsItWas(t *testing.T) {
 }
 
 func TestOurLogIsNotPutBesideAPeersDatabase(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := memoryPair(t, site, files{"app.db": database("0")})
 	a.write(files{"app.db": database("1")}).push()
@@ -115,6 +120,7 @@ func TestOurLogIsNotPutBesideAPeersDatabase(t *testing.T) {
 }
 
 func TestFilesThatAreOnlyNamedLikeADatabaseSyncApart(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"travel": "0", "travel-journal": "0"})
 	a.write(files{"travel": "1"}).push()
 	b.write(files{"travel-journal": "1"}).push()

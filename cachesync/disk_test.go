@@ -18,6 +18,7 @@ import (
 // Here the disk, or another program that uses it, does something unusual.
 
 func TestAnEditThatLeavesTheTimesAloneIsNotOverwritten(t *testing.T) {
+	t.Parallel()
 	for name, theirs := range map[string]func(*cache){
 		"edited":  func(c *cache) { c.write(files{"f": "theirs"}) },
 		"deleted": func(c *cache) { c.remove("f") },
@@ -48,6 +49,7 @@ var decompose = strings.NewReplacer("\u00e9", "e\u0301").Replace
 func trimEnd(name string) string { return strings.TrimRight(name, ". ") }
 
 func TestADiskThatFoldsNamesLeavesTheBucketAlone(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		fold, respell func(string) string
 		bucket        files
@@ -79,6 +81,7 @@ func TestADiskThatFoldsNamesLeavesTheBucketAlone(t *testing.T) {
 }
 
 func TestAChangeOfCaseIsCarriedBetweenDisksThatFoldIt(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := newMemoryCache(t, site.Open(t)), newMemoryCache(t, site.Open(t))
 	a.memory.Fold, b.memory.Fold = strings.ToLower, strings.ToLower
@@ -90,6 +93,7 @@ func TestAChangeOfCaseIsCarriedBetweenDisksThatFoldIt(t *testing.T) {
 }
 
 func TestAFileThatDoesNotFitTheDiskFailsAlone(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"edited": "0"})
 	a.write(files{"edited": "1"}).push()
 	b.pull()
@@ -107,6 +111,7 @@ func TestAFileThatDoesNotFitTheDiskFailsAlone(t *testing.T) {
 }
 
 func TestAFileThatVanishesAfterTheScanIsSkipped(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newMemoryCache(t, site.Open(t))
 	c.write(files{"before-hashing": "1", "folder/f": "2", "before-upload": "3", "fine": "4"})
@@ -120,6 +125,7 @@ func TestAFileThatVanishesAfterTheScanIsSkipped(t *testing.T) {
 }
 
 func TestALogThatOnlyGrowsIsSentAsItWasHashed(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	log := strings.Repeat("a line\n", 100_000)
 	c := newMemoryCache(t, site.Open(t)).write(files{"log": log})
@@ -139,11 +145,13 @@ func TestALogThatOnlyGrowsIsSentAsItWasHashed(t *testing.T) {
 }
 
 func TestFindersIconIsAWarning(t *testing.T) {
+	t.Parallel()
 	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t))
 	requireWarned(t, c.write(files{"photos/Icon\r": "", "photos/f": "1"}).push(), "photos/Icon\r", "control character")
 }
 
 func TestAPullKeepsAFilesOwnerGroupAndMode(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"service/secret": "0"})
 	for name, mode := range map[string]fs.FileMode{"service": fs.ModeSetgid | 0o770, "service/secret": 0o600} {
 		require.NoError(t, b.disk.Lchown(b.path(name), 1000, 2000))
@@ -162,6 +170,7 @@ func TestAPullKeepsAFilesOwnerGroupAndMode(t *testing.T) {
 }
 
 func TestAPullLeavesGitTheEmptyFolderThatItNeeds(t *testing.T) {
+	t.Parallel()
 	a, b := pair(t, rig.New(t, rig.Memory), files{".git/HEAD": "1", ".git/refs/heads/main": "2", "other/refs/f": "3"})
 	a.remove(".git/refs/heads/main", "other").write(files{".git/packed-refs": "4"}).push()
 	b.pull()

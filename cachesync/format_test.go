@@ -25,6 +25,7 @@ type sample struct {
 }
 
 func TestSwampsBucketsArePulledAndStayInTheirFormat(t *testing.T) {
+	t.Parallel()
 	paths, err := filepath.Glob("../testdata/buckets/*.json")
 	require.NoError(t, err)
 	require.Len(t, paths, 7)
@@ -98,6 +99,7 @@ func mergedWith(others map[string]files, namespace string, f files) map[string]f
 }
 
 func TestAFreshNamespaceGetsItsMetaBeforeAnyUpload(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/.namespace.json", "{}")
 		site.Plant(t, "infra/_index/_meta.json", `{"version":1,"partitions":[]}`) // alone, this counts as no index
@@ -121,6 +123,7 @@ func TestAFreshNamespaceGetsItsMetaBeforeAnyUpload(t *testing.T) {
 }
 
 func TestCommitSeqHas64BitsAndUnknownFieldsStay(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/_index/_meta.json", `{"version":2,"partitions":[],"commitSeq":9007199254740993,"extra":[1]}`)
 		newCache(t, site).write(files{"f": "1"}).push()
@@ -129,6 +132,7 @@ func TestCommitSeqHas64BitsAndUnknownFieldsStay(t *testing.T) {
 }
 
 func TestFilesFromBeforeTheUpgradeAreReadFromTheRootAndLeftThere(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		old := files{"logs/kept": "1", "logs/edited": "2", "logs/deleted": "3"}
 		for name, data := range old {
@@ -154,6 +158,7 @@ func TestFilesFromBeforeTheUpgradeAreReadFromTheRootAndLeftThere(t *testing.T) {
 }
 
 func TestALegacyIndexBesideAShardedOneIsStale(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a := newCache(t, site)
 		a.write(files{"f": "1"}).push()
@@ -167,6 +172,7 @@ func TestALegacyIndexBesideAShardedOneIsStale(t *testing.T) {
 }
 
 func TestANamespaceShardedWhileWeWaitForTheLockIsNotTurnedBack(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		proxy := site.Proxy(t)
@@ -180,6 +186,7 @@ func TestANamespaceShardedWhileWeWaitForTheLockIsNotTurnedBack(t *testing.T) {
 }
 
 func TestAnEntryInAnUnusualShardIsChangedWhereItIs(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/logs/f", "1")
 		site.Plant(t, "infra/_index/odd.json", `{"version":1,"entries":{"logs/f":{"size":1}}}`)
@@ -192,6 +199,7 @@ func TestAnEntryInAnUnusualShardIsChangedWhereItIs(t *testing.T) {
 }
 
 func TestOddNamesRoundTrip(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, site *rig.Site) {
 		odd := files{"empty": ""}
 		for _, name := range []string{"a b", "a+b", "100%", "%2F", "q?x=1&y#z", "é/ü ñ", "日本/語", `"quoted"`, "<a>&", "-rf", ".hidden/..x", "_root/f", "a--b/c", "data/shallow", "trailing "} {
@@ -204,6 +212,7 @@ func TestOddNamesRoundTrip(t *testing.T) {
 }
 
 func TestSomeNamesAreNeverSyncedEitherWay(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		private := files{}
 		for _, name := range []string{".push-queue.json", ".datastore-sync-state.json", "_control/writer/x", "_index/x.json", "_blobs/x", "_litestream/x",
@@ -222,6 +231,7 @@ func TestSomeNamesAreNeverSyncedEitherWay(t *testing.T) {
 }
 
 func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, site *rig.Site) {
 		newCacheIn(t, site, "sharded").write(files{"f": "theirs"}).push()
 		site.Upgrade(t, "legacy")
@@ -241,6 +251,7 @@ func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
 }
 
 func TestANamespaceCannotStartUnderAReservedName(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		c := newCacheIn(t, site, "logs").write(files{"f": "1"})
 		_, err := c.Push(t.Context(), plainly)

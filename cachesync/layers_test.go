@@ -10,6 +10,7 @@ import (
 )
 
 func TestThePartsOfTheSyncDoNotKnowEachOther(t *testing.T) {
+	t.Parallel()
 	parts := []string{"plan", "remote", "state", "worktree"}
 	for _, part := range parts {
 		pkg, err := build.ImportDir("internal/"+part, 0)

@@ -84,6 +84,7 @@ func withoutPrivileges(t *testing.T, work func()) {
 }
 
 func TestAnIndexCannotWriteOutsideTheDirectory(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		outside := newCache(t, site)
 		c := (&cache{t: t, dir: outside.path("cache"), namespace: "infra", disk: outside.disk}).over(site.Open(t)).write(files{"inner/keep": "k"})
@@ -112,6 +113,7 @@ func TestAnIndexCannotWriteOutsideTheDirectory(t *testing.T) {
 }
 
 func TestTheStateIsNotFollowedThroughASymlink(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, outside := newCache(t, site), newCache(t, site)
 	require.NoError(t, os.Symlink(outside.dir, c.path(".bucketplane")))
@@ -121,6 +123,7 @@ func TestTheStateIsNotFollowedThroughASymlink(t *testing.T) {
 }
 
 func TestAFileOverTheLimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		c := newCache(t, proxy.Site).write(files{"a": "1", "huge": ""})
@@ -133,6 +136,7 @@ func TestAFileOverTheLimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
 }
 
 func TestAFileThatChangesWhileItIsReadIsNotStored(t *testing.T) {
+	t.Parallel()
 	big := strings.Repeat("0123456789", 100_000)
 	for name, changed := range map[string]string{"its last byte": big[:len(big)-1] + "x", "cut short": big[:1000]} {
 		t.Run(name, func(t *testing.T) {
@@ -155,6 +159,7 @@ func TestAFileThatChangesWhileItIsReadIsNotStored(t *testing.T) {
 }
 
 func TestAnEditMadeDuringTheDownloadSurvives(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "0"})
 		a.write(files{"f": "a"}).push()
@@ -167,6 +172,7 @@ func TestAnEditMadeDuringTheDownloadSurvives(t *testing.T) {
 }
 
 func TestADirectoryIsLockedWhileInUse(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newCache(t, site)
 	var once sync.Once

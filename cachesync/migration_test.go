@@ -40,6 +40,7 @@ func requireMoved(t *testing.T, site *rig.Site, moved bool) {
 }
 
 func TestOnlyAPushIntoAnUpgradedNamespaceMovesRecords(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		site.Upgrade(t, "infra")
@@ -56,6 +57,7 @@ func TestOnlyAPushIntoAnUpgradedNamespaceMovesRecords(t *testing.T) {
 }
 
 func TestANamespaceThatWasNeverUpgradedAdoptsNothing(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		c := newCache(t, site)
@@ -67,6 +69,7 @@ func TestANamespaceThatWasNeverUpgradedAdoptsNothing(t *testing.T) {
 }
 
 func TestAnUnusableLegacyIndexStopsThePushBeforeAnythingMoves(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		plantRecords(t, site)
 		site.Plant(t, "infra/.datastore-index.json", "{}")
@@ -80,6 +83,7 @@ func TestAnUnusableLegacyIndexStopsThePushBeforeAnythingMoves(t *testing.T) {
 }
 
 func TestAFailedMoveIsTriedAgainAndAConflictOnlyWarns(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		site.Plant(t, "_control/r", "root's")
@@ -97,6 +101,7 @@ func TestAFailedMoveIsTriedAgainAndAConflictOnlyWarns(t *testing.T) {
 }
 
 func TestTheMarkerCanStopBothDirections(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := pair(t, proxy.Site, files{"f": "1"})

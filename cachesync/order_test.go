@@ -24,6 +24,7 @@ func requireUnderEitherName(t *testing.T, site *rig.Site, n int) {
 }
 
 func TestARenamedFolderIsUnderOneOfItsNamesWhereverThePushStops(t *testing.T) {
+	t.Parallel()
 	for _, legacy := range []bool{false, true} {
 		t.Run(fmt.Sprint("legacy ", legacy), func(t *testing.T) {
 			atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
@@ -43,6 +44,7 @@ func TestARenamedFolderIsUnderOneOfItsNamesWhereverThePushStops(t *testing.T) {
 }
 
 func TestAFileIsNotDeletedWhileItsNewNameIsRefused(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newMemoryCache(t, site.Open(t))
 	c.write(numbered("old", 100)).write(files{"unrelated": "x"}).push()
@@ -61,6 +63,7 @@ func TestAFileIsNotDeletedWhileItsNewNameIsRefused(t *testing.T) {
 }
 
 func TestAFileIsNotDeletedWhileItsNewNameCannotBeAKey(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newMemoryCache(t, site.Open(t))
 	c.write(files{"report": "1"}).push()
@@ -70,6 +73,7 @@ func TestAFileIsNotDeletedWhileItsNewNameCannotBeAKey(t *testing.T) {
 }
 
 func TestAFileThatCanNeverBeSentHoldsUpNoOtherDeletion(t *testing.T) {
+	t.Parallel()
 	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t))
 	c.write(files{"empty": "", "README": "1"}).push()
 	result, _ := c.write(files{"Icon\r": "", "_meta/README": "2"}).remove("empty", "README").Push(t.Context(), plainly)

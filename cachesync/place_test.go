@@ -18,12 +18,14 @@ import (
 // A state is true only of the directory, the mounts and the index that it was made with.
 
 func TestTheStateFolderIgnoresItself(t *testing.T) {
+	t.Parallel()
 	c := newCache(t, rig.New(t, rig.Memory))
 	c.write(files{"f": "1"}).push()
 	require.Equal(t, "*\n", c.everything()[".bucketplane/.gitignore"])
 }
 
 func TestACopiedStateDeletesNothingAndItsPullFetchesWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	all := files{"tracked": "1", "data.bin": "2", "ignored/x": "3"}
 	for name, steps := range map[string][]func(*cache){
 		"pull first": {func(c *cache) { c.pull() }, func(c *cache) { c.push() }},
@@ -46,6 +48,7 @@ func TestACopiedStateDeletesNothingAndItsPullFetchesWhatIsMissing(t *testing.T) 
 }
 
 func TestAStateThatIsPutBackInAFreshDirectoryOfTheSameNameIsACopy(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newCache(t, site)
 	c.write(files{"f": "1"}).push()
@@ -55,6 +58,7 @@ func TestAStateThatIsPutBackInAFreshDirectoryOfTheSameNameIsACopy(t *testing.T) 
 }
 
 func TestAStateOfTheFirstReleaseIsJudgedByItsStamps(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		site := rig.New(t, rig.Memory)
 		c := newMemoryCache(t, site.Open(t)).write(files{"kept": "1", "missing": "2"})
@@ -70,6 +74,7 @@ func TestAStateOfTheFirstReleaseIsJudgedByItsStamps(t *testing.T) {
 }
 
 func TestARenameOrARebootIsNoCopy(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newCache(t, site)
 	c.write(files{"a": "1", "b": "2"}).push()
@@ -85,6 +90,7 @@ func TestARenameOrARebootIsNoCopy(t *testing.T) {
 }
 
 func TestTwoCopiesOfAnUnfinishedPushConflict(t *testing.T) {
+	t.Parallel()
 	for name, duplicate := range map[string]func(*cache, *rig.Site) (second func() *cache){
 		"a copy of the files": func(c *cache, site *rig.Site) func() *cache {
 			other := newCache(c.t, site).write(c.everything())
@@ -120,6 +126,7 @@ func cacheWithMount(t *testing.T, site *rig.Site) (*cache, memdisk.Volume) {
 }
 
 func TestAnUnmountedFolderIsNamedAndLeftAloneUntilItIsBack(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, volume := cacheWithMount(t, site)
 	_, peer := share(c, newMemoryCache(t, site.Open(t)), files{"mnt/f": "1", "mnt/deep/g": "2"})
@@ -141,6 +148,7 @@ func TestAnUnmountedFolderIsNamedAndLeftAloneUntilItIsBack(t *testing.T) {
 }
 
 func TestAFolderThatIsUnmountedDuringTheScanDeletesNothing(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, _ := cacheWithMount(t, site)
 	c.write(files{"mnt/f": "1"}).push()
@@ -155,6 +163,7 @@ func TestAFolderThatIsUnmountedDuringTheScanDeletesNothing(t *testing.T) {
 }
 
 func TestAnotherFileSystemInAFolderNeitherDeletesNorReverts(t *testing.T) {
+	t.Parallel()
 	for _, folder := range []string{"mnt", "plain"} {
 		site := rig.New(t, rig.Memory)
 		c, _ := cacheWithMount(t, site)
@@ -173,6 +182,7 @@ func TestAnotherFileSystemInAFolderNeitherDeletesNorReverts(t *testing.T) {
 }
 
 func TestAPullWorksInAMountedFolder(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, _ := cacheWithMount(t, site)
 	c.write(files{"mnt/.b0c4e791-a9e0-4000-8000-000000000000.tmp": "left by a pull that died"})
@@ -188,6 +198,7 @@ func TestAPullWorksInAMountedFolder(t *testing.T) {
 }
 
 func TestAnotherIndexUnderTheSameNameIsRefusedWithTheWayToMerge(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		pusher, puller := pair(t, site, files{"last-copy": "1"})
 		for _, key := range site.Keys(t) {
@@ -211,6 +222,7 @@ func TestAnotherIndexUnderTheSameNameIsRefusedWithTheWayToMerge(t *testing.T) {
 }
 
 func TestTheIndexIsKnownByItsIDsAndNotByItsEndpoint(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "1"})
 		first := idKeys(site.Contents(t))

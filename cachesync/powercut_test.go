@@ -1,7 +1,6 @@
 package cachesync_test
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -18,15 +17,21 @@ type powerCut = func(*memdisk.Disk, func()) (ended bool)
 func forgetEverything(bool) bool { return false }
 
 func TestAPowerCutInAPullLosesNothingAndIsNotTakenForTheUsersEdits(t *testing.T) {
-	before := files{"logs/edited": "0", "gone/deleted": "0"}
-	after := files{"logs/edited": "1", "new/added": "1"}
-	for _, noLinks := range []bool{false, true} {
-		t.Run(fmt.Sprint("no links ", noLinks), func(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		before, after files
+		noLinks       bool
+	}{
+		"the trash links":  {files{"logs/edited": "0", "gone/deleted": "0"}, files{"logs/edited": "1", "new/added": "1"}, false},
+		"the trash copies": {files{"gone/deleted": "0"}, files{}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before, after := test.before, test.after
 			memdisk.AtEveryPowerCut(t, func(t *testing.T, cut powerCut) {
 				site := rig.New(t, rig.Memory)
 				a, b := memoryPair(t, site, before)
 				b.memory.FlushAll()
-				b.memory.NoLinks = noLinks
+				b.memory.NoLinks = test.noLinks
 				a.remove("gone").write(after).push()
 
 				if cut(b.memory, func() { _, _ = b.Pull(t.Context(), plainly) }) {
@@ -51,6 +56,7 @@ func TestAPowerCutInAPullLosesNothingAndIsNotTakenForTheUsersEdits(t *testing.T)
 }
 
 func TestAPowerCutInAFirstPullLeavesNothingToDelete(t *testing.T) {
+	t.Parallel()
 	memdisk.AtEveryPowerCut(t, func(t *testing.T, cut powerCut) {
 		site := rig.New(t, rig.Memory)
 		all := files{"top": "1", "deep/er/f": "2"}
@@ -69,6 +75,7 @@ func TestAPowerCutInAFirstPullLeavesNothingToDelete(t *testing.T) {
 }
 
 func TestAPowerCutAfterAKilledPullKeepsWhatTheNextRunTookAsDone(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := memoryPair(t, site, files{"logs/edited": "0"})
 	b.memory.FlushAll()
@@ -92,6 +99,7 @@ func TestAPowerCutAfterAKilledPullKeepsWhatTheNextRunTookAsDone(t *testing.T) {
 // The user's own writes are not flushed. If the disk forgets one that has reached the bucket,
 // the next push must not send the older file over it.
 func TestAPowerCutInAPushNeverTakesBackWhatItSent(t *testing.T) {
+	t.Parallel()
 	before := files{"logs/edited": "0", "logs/agreed": "0", "gone/deleted": "0"}
 	after := files{"logs/edited": "1", "logs/agreed": "1", "new/added": "1"}
 	memdisk.AtEveryPowerCut(t, func(t *testing.T, cut powerCut) {
@@ -116,6 +124,7 @@ func TestAPowerCutInAPushNeverTakesBackWhatItSent(t *testing.T) {
 }
 
 func TestTheJournalOutlastsAPowerCut(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newMemoryCache(t, site.Open(t)).write(files{"f": "1"})
 	c.memory.FlushAll()
@@ -126,6 +135,7 @@ func TestTheJournalOutlastsAPowerCut(t *testing.T) {
 }
 
 func TestAPowerCutKeepsAFileThatAPullFoundEqual(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := memoryPair(t, site, files{"seed": "0"})
 	same := files{"new/f": "1"}

@@ -29,6 +29,7 @@ func (c *cache) pushUntil(site *rig.Site, keyPart string) {
 }
 
 func TestAPeersEqualBytesAreNotTakenForOurUnfinishedUpload(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"seed": "0"})
 		a.write(files{"report": "text"}).pushUntil(site, "report")
@@ -41,6 +42,7 @@ func TestAPeersEqualBytesAreNotTakenForOurUnfinishedUpload(t *testing.T) {
 }
 
 func TestWhatAKilledPullDidIsNotTakenForTheUsersEdits(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"restored": "0", "edited": "0"})
 		a.remove("restored").write(files{"edited": "1", "short-lived": "1"}).push()
@@ -65,6 +67,7 @@ func TestWhatAKilledPullDidIsNotTakenForTheUsersEdits(t *testing.T) {
 }
 
 func TestThePinnedPullLogIsReplayedAsFarAsTheFilesMatchIt(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, _ := pair(t, site, files{"deleted": "0", "downloaded": "0", "not-yet": "0"})
 	log, err := os.ReadFile("../testdata/sync-pull-log-v1.jsonl")
@@ -73,6 +76,7 @@ func TestThePinnedPullLogIsReplayedAsFarAsTheFilesMatchIt(t *testing.T) {
 }
 
 func TestAnIndexThatWasStartedAgainDeletesNothing(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a := newCache(t, site)
 		a.write(files{"f": "1"}).push()
@@ -91,6 +95,7 @@ func TestAnIndexThatWasStartedAgainDeletesNothing(t *testing.T) {
 }
 
 func TestAConflictOverAnInheritedFileKeepsItsEntry(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "x", "0")
 		plantIndex(t, site, "infra/", files{"x": "0"})
@@ -105,6 +110,7 @@ func TestAConflictOverAnInheritedFileKeepsItsEntry(t *testing.T) {
 }
 
 func TestACacheThatTookAnUnindexedUploadFollowsItsRevert(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		a, _ := pair(t, site, files{"f": "0"})
 		a.write(files{"f": "1"}).pushUntil(site, "_root.json")
@@ -120,6 +126,7 @@ func TestACacheThatTookAnUnindexedUploadFollowsItsRevert(t *testing.T) {
 }
 
 func TestAnUploadThatAPeerIndexedAndDeletedIsNotIndexedAgain(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"seed": "0"})
 		proxy := site.Proxy(t)
@@ -135,6 +142,7 @@ func TestAnUploadThatAPeerIndexedAndDeletedIsNotIndexedAgain(t *testing.T) {
 }
 
 func TestOneKeyThatTheBucketRefusesSparesTheRest(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Write, "forbidden", (*rig.Exchange).Deny)
@@ -146,6 +154,7 @@ func TestOneKeyThatTheBucketRefusesSparesTheRest(t *testing.T) {
 }
 
 func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := pair(t, proxy.Site, files{"barred/edited": "0", "barred/deleted": "0", "barred/stopped": "0"})
@@ -173,6 +182,7 @@ func TestAKeyThatCannotEvenBeReadSparesTheRest(t *testing.T) {
 }
 
 func TestWhatAPullWasDeniedIsLeftForTheNext(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		before := files{"d/edited": "0", "e/deleted": "0", "e/kept": "0"}
@@ -195,6 +205,7 @@ func TestWhatAPullWasDeniedIsLeftForTheNext(t *testing.T) {
 }
 
 func TestAPushDoesNotIndexAFileBesideAFolderThatAPeerMadeOfIt(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"folder/y": "0", "file": "0"})
 		a.remove("folder", "file").write(files{"folder": "1", "file/y": "1"}).push()
@@ -205,6 +216,7 @@ func TestAPushDoesNotIndexAFileBesideAFolderThatAPeerMadeOfIt(t *testing.T) {
 }
 
 func TestASoloPushCannotMakeItsOwnFolderANamespace(t *testing.T) {
+	t.Parallel()
 	result, err := newCacheIn(t, rig.New(t, rig.Memory), "").
 		write(files{"docs/_index/p": "1", "docs/.datastore-index.json": "2", "docs/r": "3", "_blobs": "a file"}).Push(t.Context(), plainly)
 	require.ErrorContains(t, err, "a namespace")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestRoundTripsAmongAHundredFiles(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		tree := files{}
 		for i := range 100 {
@@ -34,6 +35,7 @@ func TestRoundTripsAmongAHundredFiles(t *testing.T) {
 }
 
 func TestRoundTripsWhenSoloOrLegacy(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		a, b := newCacheIn(t, proxy.Site, ""), newCacheIn(t, proxy.Site, "")

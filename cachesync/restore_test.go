@@ -27,6 +27,7 @@ func (c *cache) restore(o cachesync.RestoreOptions) []string {
 }
 
 func TestRestoreBringsBackWhatIsMissingAndReplacesOnlyWhatIsNamed(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		all := files{"deleted/f": "1", "docs/edited": "2", "docs/same": "3", "docs2": "4"}
 		c := newCache(t, site)
@@ -44,6 +45,7 @@ func TestRestoreBringsBackWhatIsMissingAndReplacesOnlyWhatIsNamed(t *testing.T) 
 }
 
 func TestRestoreFromTheTrashUndoesPullsWithoutARequest(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := pair(t, site, files{"deep/deleted": "old", "edited": "old"})
 	a.write(files{"deep/deleted": "latest"}).push()
@@ -63,6 +65,7 @@ func TestRestoreFromTheTrashUndoesPullsWithoutARequest(t *testing.T) {
 }
 
 func TestRestoreNamesAPathThatIsWrong(t *testing.T) {
+	t.Parallel()
 	_, c := pair(t, rig.New(t, rig.Memory), files{"f": "1"})
 	for _, fromTrash := range []bool{false, true} {
 		for path, want := range map[string]error{"typo": controlplane.ErrNotFound, "../f": controlplane.ErrInvalidKey, "/f": controlplane.ErrInvalidKey, "": controlplane.ErrInvalidKey} {

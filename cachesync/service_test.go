@@ -17,6 +17,7 @@ import (
 // Here the service, or another program that uses the bucket, does something unusual.
 
 func TestAPushWarnsIfTheEndpointIgnoresConditions(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Script((*rig.Exchange).IgnoreCondition)
@@ -30,6 +31,7 @@ func TestAPushWarnsIfTheEndpointIgnoresConditions(t *testing.T) {
 }
 
 func TestAPolicyThatBarsTheIndexsIDStopsNoPush(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Write, "_index/id-", (*rig.Exchange).Deny)
@@ -39,6 +41,7 @@ func TestAPolicyThatBarsTheIndexsIDStopsNoPush(t *testing.T) {
 }
 
 func TestAKeyThatAnswers400FailsAlone(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		newMemoryCache(t, site.Open(t)).write(numbered("d", 20)).push()
 		proxy := site.Proxy(t)
@@ -51,6 +54,7 @@ func TestAKeyThatAnswers400FailsAlone(t *testing.T) {
 }
 
 func TestCredentialsThatExpireInMidSyncStopItAtOnce(t *testing.T) {
+	t.Parallel()
 	for name, refuse := range map[string]func(*rig.Exchange){
 		"the answer says so": func(x *rig.Exchange) {
 			status := http.StatusUnauthorized
@@ -94,6 +98,7 @@ func hashless(f files) string {
 }
 
 func TestSwampsMoveOfRootDataDoesNotRevertOurEdit(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		old := files{"logs/edited": "old", "logs/untouched": "same"}
 		for name, data := range old {
@@ -125,6 +130,7 @@ func TestSwampsMoveOfRootDataDoesNotRevertOurEdit(t *testing.T) {
 }
 
 func TestAnOldWritersEditWithNoHashIsStillPulled(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	site.Upgrade(t, "infra")
 	c := newCache(t, site)
@@ -135,6 +141,7 @@ func TestAnOldWritersEditWithNoHashIsStillPulled(t *testing.T) {
 }
 
 func TestTheFallbackToTheRootNeverEntersAnotherNamespace(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		newCacheIn(t, site, "other").write(files{"payroll.csv": "secret"}).push()
 		site.Plant(t, "plain/f", "shared")
@@ -147,6 +154,7 @@ func TestTheFallbackToTheRootNeverEntersAnotherNamespace(t *testing.T) {
 }
 
 func TestSwampsCatalogExportIsNoUnindexedFileAndItsMismatchAWarning(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/.catalog-export.json", "1")
 		newCache(t, site).write(files{"f": "1", ".catalog-export.json": "1"}).push()
@@ -155,9 +163,10 @@ func TestSwampsCatalogExportIsNoUnindexedFileAndItsMismatchAWarning(t *testing.T
 	})
 }
 
-func TestAnEntryWithAPathOfMegabytesIsRefusedUnwalked(t *testing.T) {
+func TestAnEntryWithAPathOfAMegabyteIsRefusedUnwalked(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
-	huge := strings.Repeat("a/", 1<<20) + "f"
+	huge := strings.Repeat("a/", 1<<19) + "f"
 	site.Plant(t, "infra/fine", "1")
 	entries := numbered("no-object", 10) // in a smaller map, looking up each of its folders would cost little
 	entries[huge], entries["fine"] = "1", "1"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +25,6 @@ func TestSimulation(t *testing.T) {
 	if testing.Short() {
 		seeds = 40
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // little is kept, and much is thrown away
 	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals"}
 	storm.EachSeed(t, seeds, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)

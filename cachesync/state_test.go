@@ -34,6 +34,7 @@ func stoppedPush(t *testing.T, site *rig.Site) *cache {
 }
 
 func TestTheStateIsWrittenAsPinnedAndThePinnedOneOpens(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, location := stoppedPush(t, site), site.Open(t).Location()
 	data, err := os.ReadFile("../testdata/sync-state-v1.json")
@@ -55,6 +56,7 @@ func TestTheStateIsWrittenAsPinnedAndThePinnedOneOpens(t *testing.T) {
 }
 
 func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c := newCache(t, site)
 	c.write(files{"f": "1"}).push()
@@ -76,6 +78,7 @@ func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	inside, err := localstore.Open(t.Context(), localstore.Config{Dir: dir + "/datastore"})
 	require.NoError(t, err)

@@ -18,6 +18,7 @@ import (
 )
 
 func TestChangesOnOneSideAreCarriedOver(t *testing.T) {
+	t.Parallel()
 	eachIndexEverywhere(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"edit": "1", "deep/er/delete": "2", "keep": "3"})
 		require.NoError(t, os.Chmod(b.path("edit"), 0o700))
@@ -35,6 +36,7 @@ func TestChangesOnOneSideAreCarriedOver(t *testing.T) {
 }
 
 func TestAnEditOfTheSameSizeAndTimeIsSynced(t *testing.T) {
+	t.Parallel()
 	inMemoryAndACloud(t, func(t *testing.T, site *rig.Site) {
 		c := newCache(t, site)
 		for i, settle := range []time.Duration{0, 0, 100 * time.Millisecond, 0} {
@@ -48,6 +50,7 @@ func TestAnEditOfTheSameSizeAndTimeIsSynced(t *testing.T) {
 }
 
 func TestUnpushedChangesSurviveAPull(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"edited": "1", "deleted": "2"})
 		a.write(files{"theirs": "3"}).push()
@@ -59,6 +62,7 @@ func TestUnpushedChangesSurviveAPull(t *testing.T) {
 }
 
 func TestChangesOnBothSidesAreLeftAloneUntilForced(t *testing.T) {
+	t.Parallel()
 	for _, winner := range []string{"pull", "push"} {
 		t.Run(winner, func(t *testing.T) {
 			eachIndex(t, func(t *testing.T, site *rig.Site) {
@@ -97,6 +101,7 @@ func TestChangesOnBothSidesAreLeftAloneUntilForced(t *testing.T) {
 }
 
 func TestAFileThatAPeerDeletedStaysDeleted(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "1", "g": "2"})
 		a.remove("f").push()
@@ -107,6 +112,7 @@ func TestAFileThatAPeerDeletedStaysDeleted(t *testing.T) {
 }
 
 func TestAPushLeavesWhatItNeverSawUntouched(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a := newCache(t, site)
 		a.write(files{"logs/a": "1"}).push()
@@ -132,6 +138,7 @@ func pushAtOnce(caches []*cache) []error {
 }
 
 func TestEightCachesPushingIntoOneShardLoseNoEntry(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		all := files{}
 		var caches []*cache
@@ -147,6 +154,7 @@ func TestEightCachesPushingIntoOneShardLoseNoEntry(t *testing.T) {
 }
 
 func TestOfTwoPushesOfOneFileOneWinsAndTheOtherIsTold(t *testing.T) {
+	t.Parallel()
 	eachIndexEverywhere(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"edited": "0"})
 		for _, name := range []string{"edited", "added"} {
@@ -166,6 +174,7 @@ func TestOfTwoPushesOfOneFileOneWinsAndTheOtherIsTold(t *testing.T) {
 }
 
 func TestAnEntryThatAPeerChangedMeanwhileIsIndexedAsItsObjectNowIs(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "0"})
 		proxy := site.Proxy(t)
@@ -181,6 +190,7 @@ func TestAnEntryThatAPeerChangedMeanwhileIsIndexedAsItsObjectNowIs(t *testing.T)
 }
 
 func TestAShardThatAPeerRefilledStaysListed(t *testing.T) {
+	t.Parallel()
 	for _, op := range []rig.Op{rig.Stat, rig.Write} { // before our check of the shard, and after it
 		onEachCloud(t, func(t *testing.T, site *rig.Site) {
 			a, b := pair(t, site, files{"logs/old": "0"})
@@ -196,6 +206,7 @@ func TestAShardThatAPeerRefilledStaysListed(t *testing.T) {
 }
 
 func TestAFileBecomesAFolderAndBack(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"f": "file"})
 		for _, next := range []files{{"f/x/y": "1", "f/z": "2"}, {"f": "again"}} {
@@ -209,6 +220,7 @@ func TestAFileBecomesAFolderAndBack(t *testing.T) {
 }
 
 func TestAFileHereAndAFolderThereIsAConflict(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		a, b := pair(t, site, files{"seed": "0"})
 		a.write(files{"f": "1", "g/y": "2"}).push()
@@ -224,6 +236,7 @@ func TestAFileHereAndAFolderThereIsAConflict(t *testing.T) {
 }
 
 func TestADryRunSaysWhatWouldHappenAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	eachIndex(t, func(t *testing.T, site *rig.Site) {
 		rehearse := func(c *cache, sync func(*cache) cachesync.Result, dry func(*cache) (cachesync.Result, error)) {
 			here, there := c.everything(), site.Contents(t)
@@ -250,6 +263,7 @@ func TestADryRunSaysWhatWouldHappenAndChangesNothing(t *testing.T) {
 }
 
 func TestProgressCountsUpToItsTotals(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	var seen []cachesync.Progress
 	config := cachesync.Config{Dir: newCache(t, site).write(files{"a": "12", "b": "34"}).dir, Progress: func(p cachesync.Progress) { seen = append(seen, p) }}
@@ -263,6 +277,7 @@ func TestProgressCountsUpToItsTotals(t *testing.T) {
 }
 
 func TestProgressMovesWithinALargeFile(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		source := newCache(t, site).write(files{"large": strings.Repeat("x", 2<<20)})
 		for _, step := range []struct {

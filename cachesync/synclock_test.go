@@ -12,6 +12,7 @@ import (
 )
 
 func TestALiveSyncLockIsNotTakenBehindAGatewayWhoseClockIsAhead(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		site.Upgrade(t, "infra")
 		const foreign = `{"holder":"peer@host","hostname":"host","pid":1,"acquiredAt":"2099-01-01T00:00:00.000Z","ttlMs":600000,"nonce":"n"}`

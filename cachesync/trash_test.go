@@ -15,6 +15,7 @@ import (
 )
 
 func TestDeletingEverythingIsSaidOnBothSidesAndThePeersTrashHasEveryFile(t *testing.T) {
+	t.Parallel()
 	all := numbered("docs", 20)
 	a, b := pair(t, rig.New(t, rig.Memory), all)
 	requireWarned(t, a.remove("docs").push(), ".", "deletes 20 of 20 files")
@@ -25,12 +26,14 @@ func TestDeletingEverythingIsSaidOnBothSidesAndThePeersTrashHasEveryFile(t *test
 }
 
 func TestARenamedFolderIsNoMassDeletion(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), numbered("old", 20))
 	require.Empty(t, a.rename("old", "new").push().Warnings)
 	require.Empty(t, b.pull().Warnings)
 }
 
 func TestWorkThatARestoredBucketTakesBackIsInTheTrash(t *testing.T) {
+	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		a, colleague := pair(t, site, files{"report": "monday"})
 		monday := site.Contents(t)
@@ -49,6 +52,7 @@ func TestWorkThatARestoredBucketTakesBackIsInTheTrash(t *testing.T) {
 }
 
 func TestAForcedPullKeepsTheEditThatItOverwrites(t *testing.T) {
+	t.Parallel()
 	for _, noLinks := range []bool{false, true} {
 		a, b := memoryPair(t, rig.New(t, rig.Memory), files{"f": "0"})
 		a.write(files{"f": "theirs"}).push()
@@ -60,6 +64,7 @@ func TestAForcedPullKeepsTheEditThatItOverwrites(t *testing.T) {
 }
 
 func TestTheTrashIsPrivateAndCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := memoryPair(t, site, files{"f": "0"})
 	a.write(files{"f": "1"}).push()
@@ -78,6 +83,7 @@ func TestTheTrashIsPrivateAndCanBeTurnedOff(t *testing.T) {
 }
 
 func TestTheTrashKeepsARunForSevenDays(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		a, b := memoryPair(t, rig.New(t, rig.Memory), files{"f": "0"})
 		for _, next := range []string{"1", "2"} {
@@ -94,6 +100,7 @@ func TestTheTrashKeepsARunForSevenDays(t *testing.T) {
 }
 
 func TestAboveItsSizeTheTrashLosesItsOldestRunsButNeverTheLatest(t *testing.T) {
+	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := pair(t, site, files{"f": "0"})
 	plantRun := func(age time.Duration, size int64) string {
@@ -123,6 +130,7 @@ func TestAboveItsSizeTheTrashLosesItsOldestRunsButNeverTheLatest(t *testing.T) {
 }
 
 func TestOnAFullDiskTheTrashGivesWay(t *testing.T) {
+	t.Parallel()
 	for _, noLinks := range []bool{false, true} {
 		large := func(s string) files { return files{"f": strings.Repeat(s, 10_000)} }
 		a, b := memoryPair(t, rig.New(t, rig.Memory), large("0"))
@@ -143,6 +151,7 @@ func TestOnAFullDiskTheTrashGivesWay(t *testing.T) {
 }
 
 func TestATrashThatCannotBeUsedFailsNoPull(t *testing.T) {
+	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"f": "0"})
 	a.write(files{"f": "1"}).push()
 	requireWarned(t, b.write(files{".bucketplane/trash": "a file"}).pull(), "f", "no copy of it is kept")
