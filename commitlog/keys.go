@@ -34,8 +34,6 @@ func (k keys) slot(number int64) string {
 	return string(k) + fmt.Sprintf(inBlock, number/blockSize, number%blockSize)
 }
 
-func (k keys) mark(m mark) string { return string(k) + fmt.Sprintf(markName, m.Slot, m.Through) }
-
 // parseSlot returns the number of a slot's key, or 0 for any other key.
 func (k keys) parseSlot(key string) int64 {
 	var block, offset int64
@@ -49,8 +47,9 @@ func (k keys) parseSlot(key string) int64 {
 	return 0
 }
 
-// parseMark recognises a mark's key.
+func (k keys) mark(m mark) string { return string(k) + fmt.Sprintf(markName, m.Slot, m.Through) }
+
 func (k keys) parseMark(key string) (m mark, ok bool) {
-	_, err := fmt.Sscanf(key[max(strings.LastIndex(key, "marks/"), 0):], markName, &m.Slot, &m.Through)
+	_, err := fmt.Sscanf(strings.TrimPrefix(key, string(k)), markName, &m.Slot, &m.Through)
 	return m, err == nil && m.Slot > 0 && m.Through > 0 && k.mark(m) == key
 }

@@ -111,7 +111,20 @@ func (r *reader) read(ctx context.Context, yield func(slot) bool) error {
 			}
 		}
 	}
+	if previous != nil && previous.Kind == kindSeal {
+		return r.confirmEnd(ctx, last)
+	}
 	return nil
+}
+
+// confirmEnd fails if the seal that a read ended on may be a stray in place of a batch. No slot
+// after it has been read, whose chain would have shown that.
+func (r *reader) confirmEnd(ctx context.Context, seal int64) error {
+	listed, err := r.listMarks(ctx)
+	if err == nil && listed.mayHaveFreed(seal) {
+		return r.leftBehind(listed)
+	}
+	return err
 }
 
 // await returns the next slot, and waits for it at the end of the log.

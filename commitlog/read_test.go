@@ -241,3 +241,25 @@ func TestALongLogIsOpenedAndReadFromAnywhereInFewRoundTrips(t *testing.T) {
 		}))
 	})
 }
+
+func TestAReadDoesNotEndOnAStraySealInPlaceOfItsLastBatch(t *testing.T) {
+	simulated(t, func(w world) {
+		writer, _ := w.writer(1)
+		opener, paused := w.process()
+		resume := make(chan struct{})
+		paused.Inject(faultstore.Rule{Op: faultstore.Write, Key: "/slots/", Times: 1, Fault: before(func() { <-resume })})
+		go func() { _, _ = opener.Open(w.Context(), 2) }()
+		synctest.Wait()
+		w.commit(writer, "a")
+
+		log, reader := w.process()
+		reader.Inject(faultstore.Rule{Op: faultstore.Read, Key: "/002", Times: 1, Fault: before(func() {
+			w.compactAfter(writer, "b")
+			w.compactAfter(writer, "c")
+			close(resume)
+			synctest.Wait()
+		})})
+		_, err := read(w.Context(), log, 0)
+		require.ErrorIs(w, err, commitlog.ErrCompacted)
+	})
+}

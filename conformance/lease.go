@@ -77,7 +77,7 @@ func (t *trial) holding(l *lease.Lease, fence *int64, steps func(*lease.Hold) []
 
 func (t *trial) ownFence(fence int64) {
 	for _, kind := range []layout.LeaseRecord{layout.Fence, layout.Heartbeat, layout.Released} {
-		t.own(t.root, kind.Key(fence))
+		t.own(t.root, layout.WriterLease.Key(kind, fence))
 	}
 }
 
@@ -99,7 +99,7 @@ func (t *trial) refused(rival *lease.Lease, holder *lease.Hold) step {
 func (t *trial) renewed(hold *lease.Hold) step {
 	return explained("the holder could not renew the lease", func(ctx context.Context) error {
 		heartbeat := func() ([]byte, error) {
-			data, err := t.root.Get(ctx, layout.Heartbeat.Key(hold.Fence()))
+			data, err := t.root.Get(ctx, layout.WriterLease.Key(layout.Heartbeat, hold.Fence()))
 			if errors.Is(err, controlplane.ErrNotFound) {
 				return nil, nil
 			}

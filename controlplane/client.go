@@ -15,6 +15,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // client is the machinery behind Store and Objects. It takes whole keys.
@@ -61,7 +62,8 @@ func (c *client) describe(op, key string, err error) error {
 	return &Error{Op: op, Location: c.url + key, Err: err, Hint: failure.Classify(err).Hint}
 }
 
-func (c *client) noteRetry(ctx context.Context, key string, attempt int, err error) {
+func (c *client) noteRetry(ctx context.Context, op, key string, attempt int, err error) {
+	telemetry.Retried(ctx, op, err)
 	trace.SpanFromContext(ctx).AddEvent("retry", trace.WithAttributes(attribute.Int("bucketplane.attempt", attempt)))
 	c.log.WarnContext(ctx, failure.RetryMessage, "location", c.url+key, "attempt", attempt, "error", err.Error())
 }

@@ -38,6 +38,7 @@
 //
 // # Logs and traces
 //
-// Retries are logged to [Options.Logger]. Each call is a span of OpenTelemetry's
-// global provider. Neither holds a secret or a record's bytes.
+// Retries are logged to [Options.Logger]. Each call is a span, and each request is counted
+// and timed, through OpenTelemetry's global providers. None of these holds a secret or a
+// record's bytes.
 package controlplane

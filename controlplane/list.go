@@ -48,7 +48,7 @@ func (c *client) pages(ctx context.Context, o driver.ListOptions) iter.Seq2[driv
 	return func(yield func(driver.Page, error) bool) {
 		for tokens := map[string]bool{}; ; {
 			var page driver.Page
-			_, err := c.retry(ctx, request{key: o.Prefix, send: func(a *attempt) (err error) {
+			_, err := c.retry(ctx, request{op: "list", key: o.Prefix, send: func(a *attempt) (err error) {
 				page, err = c.listPage(a.ctx, o)
 				return err
 			}})

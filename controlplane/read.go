@@ -15,7 +15,7 @@ import (
 )
 
 func (c *client) stat(ctx context.Context, key string) (attrs driver.Attrs, err error) {
-	_, err = c.retry(ctx, request{key: key, send: func(a *attempt) (err error) {
+	_, err = c.retry(ctx, request{op: "stat", key: key, send: func(a *attempt) (err error) {
 		attrs, err = versioned(c.bucket.Stat(a.ctx, key))
 		return err
 	}})
@@ -49,7 +49,7 @@ var errRecordTooLarge = fmt.Errorf("%w: a record holds at most %d MiB", ErrTooLa
 
 // readRecord reads the body inside the attempt, so one that is cut short starts over.
 func (c *client) readRecord(ctx context.Context, key string) (record Record, err error) {
-	_, err = c.retry(ctx, request{key: key, send: func(a *attempt) error {
+	_, err = c.retry(ctx, request{op: "read", key: key, send: func(a *attempt) error {
 		body, attrs, err := c.beginDownload(a, key)
 		if err != nil {
 			return err
@@ -89,7 +89,7 @@ type stream struct {
 }
 
 func (s *stream) open() error {
-	_, err := s.client.retry(s.ctx, request{key: s.key, send: func(a *attempt) error {
+	_, err := s.client.retry(s.ctx, request{op: "read", key: s.key, send: func(a *attempt) error {
 		body, attrs, err := s.client.beginDownload(a, s.key)
 		if err != nil {
 			return err
@@ -135,7 +135,7 @@ func (s *stream) resume(cause error) error {
 	if err := pace.Sleep(s.ctx, failure.Pauses.Delay(s.breaks-1)); err != nil {
 		return err
 	}
-	s.client.noteRetry(s.ctx, s.key, s.breaks, cause)
+	s.client.noteRetry(s.ctx, "read", s.key, s.breaks, cause)
 	return s.open()
 }
 

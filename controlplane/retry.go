@@ -11,10 +11,12 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // request is something to send until it gets a final answer.
 type request struct {
+	op     string // what the driver is asked for, in the metrics' words
 	key    string
 	once   bool  // no retries
 	upload int64 // the size of the body
@@ -28,7 +30,9 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 		return false, err
 	}
 	for n := 1; ; n++ {
+		start := time.Now()
 		err := c.try(ctx, r)
+		telemetry.Requested(ctx, r.op, time.Since(start), err)
 		if err == nil {
 			return lost, nil
 		}
@@ -44,7 +48,7 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 		case n == c.attempts:
 			return lost, fmt.Errorf("gave up after attempt %d: %w", n, err)
 		}
-		c.noteRetry(ctx, r.key, n, err)
+		c.noteRetry(ctx, r.op, r.key, n, err)
 		if ended := pace.Sleep(ctx, failure.Pauses.Delay(n-1)); ended != nil {
 			return lost, fmt.Errorf("%w, after: %w", ended, err)
 		}

@@ -41,7 +41,7 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 
 	var stored driver.Attrs
 	size := w.body.Size()
-	lost, err := c.retry(ctx, request{key: w.key, once: w.once, upload: size, send: func(a *attempt) (err error) {
+	lost, err := c.retry(ctx, request{op: "write", key: w.key, once: w.once, upload: size, send: func(a *attempt) (err error) {
 		body := &upload{attempt: a, source: w.body, size: size}
 		stored, err = versioned(c.bucket.Write(a.ctx, w.key, io.NewSectionReader(body, 0, size), o))
 		if failed := body.detach(); err != nil && failed != nil {
@@ -99,7 +99,7 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 		return errEmptyVersion
 	}
 	lost := false
-	_, err := c.retry(ctx, request{key: key, send: func(a *attempt) error {
+	_, err := c.retry(ctx, request{op: "delete", key: key, send: func(a *attempt) error {
 		if condition.Kind == driver.IfVersion {
 			found, err := versioned(c.bucket.Stat(a.ctx, key))
 			if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,10 +13,11 @@ import (
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/probe"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // Acquire waits until it is granted the lease, for a hold of this same handle too.
-// ctx bounds the wait only: the hold lasts until it is released or lost.
+// It lets the holder know, through [Hold.Wanted]. ctx bounds the wait only: the hold lasts until it is released or lost.
 //
 // If ctx ends, the error matches ctx.Err(), and also [ErrHeld] if the lease was
 // seen held. Acquire may then go on for a few seconds, to release a fence that it
@@ -24,44 +26,49 @@ import (
 // not waited out, unless Acquire has begun to create its fence: it then keeps trying for
 // as long as that hold could last, since an abandoned fence blocks everyone for its TTL.
 func (l *Lease) Acquire(ctx context.Context) (*Hold, error) {
-	c := &contender{Lease: l, patient: true}
-	for {
-		floor, err := l.floor(ctx)
-		if err != nil {
-			return nil, c.failure(ctx, err)
-		}
-		hold, err := c.try(ctx, floor)
-		if err == nil {
-			return hold, nil
-		}
-		if errors.Is(err, ErrHeld) || errors.Is(err, ErrLost) || errors.Is(err, errLookAgain) {
-			err = c.pause(ctx, err)
-		}
-		if err != nil {
-			return nil, c.failure(ctx, err)
-		}
-	}
+	return l.newContender(ctx, untilGranted).acquire(ctx)
 }
 
-// TryAcquire is [Lease.Acquire] without the wait. If the lease is held, the error
-// is a [*HeldError]. If the store was so slow that the hold's time ran out before
+// TryAcquire is [Lease.Acquire] without the wait, and the holder is not told. If the lease
+// is held, the error is a [*HeldError]. If the store was so slow that the hold's time ran out before
 // it could be returned, the error matches [ErrLost].
 func (l *Lease) TryAcquire(ctx context.Context) (*Hold, error) {
-	c := &contender{Lease: l}
-	for range looks {
-		floor, err := l.floor(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if hold, err := c.try(ctx, floor); !errors.Is(err, errLookAgain) {
-			return hold, err
-		}
-	}
-	return nil, fmt.Errorf("%w: %w", errLookAgain, &HeldError{Status{Fence: c.lastSeen, State: Held}})
+	return l.newContender(ctx, notAtAll).acquire(ctx)
+}
+
+func (l *Lease) newContender(ctx context.Context, p patience) *contender {
+	return &contender{Lease: l, patience: p, caller: ctx, started: time.Now()}
 }
 
 // looks bounds how often a call that does not wait starts over.
 const looks = 10
+
+// acquire tries until the lease is granted, or the contender's patience is at an end.
+func (c *contender) acquire(ctx context.Context) (hold *Hold, err error) {
+	ctx, end := telemetry.Span(ctx, "lease.acquire")
+	defer func() { end(err) }()
+	for overtaken := 0; ; {
+		var floor int64
+		if floor, err = c.floor(ctx); err != nil {
+			return nil, c.entitle(c.failure(ctx, err))
+		}
+		switch hold, err = c.try(ctx, floor); {
+		case err == nil:
+			return hold, nil
+		case errors.Is(err, ErrHeld) && c.waitsOn():
+			err = c.awaitChance(ctx)
+		case c.patience == untilGranted && (errors.Is(err, ErrLost) || errors.Is(err, errLookAgain)):
+			err = c.pause(ctx, err)
+		case errors.Is(err, errLookAgain):
+			if err, overtaken = nil, overtaken+1; overtaken == looks {
+				err = fmt.Errorf("%w: %w", errLookAgain, &HeldError{Status{Fence: c.listed.top, State: Held}})
+			}
+		}
+		if err != nil {
+			return nil, c.entitle(c.failure(ctx, err))
+		}
+	}
+}
 
 // try is one pass through the protocol: a listing, the expiry of every open fence,
 // and then the claim. The floor is asked for before it. Asked later, it could be the
@@ -72,6 +79,11 @@ func (c *contender) try(ctx context.Context, floor int64) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
+	if first.awaitsWaiter(c.yields) {
+		c.yields = 0
+		c.log.DebugContext(ctx, "standing back, since another process wants "+c.title)
+		return nil, cmp.Or(pace.Sleep(ctx, standBack), errLookAgain)
+	}
 	above := max(first.top, floor)
 	if first.mayHaveMoved() {
 		if above, err = c.passMoved(ctx, above, 0); err != nil {
@@ -79,7 +91,7 @@ func (c *contender) try(ctx context.Context, floor int64) (*Hold, error) {
 		}
 	}
 	// Nothing is created before this, since a higher fence ends a live hold.
-	if err := c.requireExpired(ctx, first, first.open()); err != nil {
+	if err := c.requireExpired(ctx, first, first.open(), c.checkAges); err != nil {
 		return nil, err
 	}
 	fence, err := nextFence(above)
@@ -104,7 +116,7 @@ func (l *Lease) floor(ctx context.Context) (int64, error) {
 }
 
 // firstListing also proves, once for each handle, that create-only is honoured.
-func (c *contender) firstListing(ctx context.Context) (first ledger, err error) {
+func (c *contender) firstListing(ctx context.Context) (ledger, error) {
 	var group errgroup.Group
 	if !c.probed.Load() {
 		group.Go(func() error {
@@ -115,11 +127,9 @@ func (c *contender) firstListing(ctx context.Context) (first ledger, err error) 
 			return err
 		})
 	}
-	first, err = c.list(ctx)
+	err := c.relist(ctx)
 	if failed := group.Wait(); err != nil || failed != nil {
 		return ledger{}, cmp.Or(err, failed)
 	}
-	c.lastSeen = first.top
-	c.forget(first)
-	return first, nil
+	return c.listed, nil
 }

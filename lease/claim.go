@@ -18,7 +18,7 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	if err := pace.Ended(ctx); err != nil {
 		return nil, err
 	}
-	h := c.newHold(ctx, fence)
+	h := c.newHold(c.caller, fence)
 
 	// The checks outlast ctx, so that a fence which passes can be released and
 	// nobody has to wait it out. They do not outlast the hold.
@@ -45,8 +45,8 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	if err := pace.Ended(ctx); err != nil {
 		return nil, errors.Join(err, h.Release(checking))
 	}
-	h.startPruning(second.prunable(fence))
-	c.log.InfoContext(ctx, "acquired the writer lease", "fence", fence)
+	h.grant(second)
+	c.log.InfoContext(ctx, "acquired "+c.title, "fence", fence)
 	return h, nil
 }
 
@@ -78,7 +78,7 @@ func (c *contender) outlastFailures(ctx context.Context, h *Hold, step func() er
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.
 func (h *Hold) create(ctx context.Context) error {
-	created, err := h.lease.store.PutIfAbsent(ctx, layout.Fence.Key(h.record.Fence), encode(h.record))
+	created, err := h.lease.store.PutIfAbsent(ctx, h.lease.folder.Key(layout.Fence, h.record.Fence), encode(h.record))
 	if created && err == nil {
 		return nil
 	}
@@ -119,8 +119,8 @@ func (c *contender) check(ctx, checking context.Context, ours int64, first ledge
 // waitOut returns when each of the lower fences has expired or been released.
 func (c *contender) waitOut(ctx, checking context.Context, now ledger, ours int64, lower []int64) error {
 	for {
-		err := c.requireExpired(checking, now, lower)
-		if !c.patient || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
+		err := c.requireExpired(checking, now, lower, c.checkAges)
+		if c.patience != untilGranted || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
 			return err
 		}
 		if err := c.pause(ctx, err); err != nil {

@@ -13,6 +13,10 @@
 // It is not promised that a holder has stopped working when its time ends: a
 // paused process notices nothing, and a write that it sent may land later still.
 //
+// A datastore has one writer lease, and any number of named ones, which work alike.
+// [Lease.Serve] is the loop for a daemon, [Lease.RunOnce] is for a job that runs once in
+// each period, and [Lease.Watch] is for those who want to reach the holder.
+//
 // # Fencing
 //
 // So keep the highest fence in the resource. Claim it once after acquiring, and
@@ -21,7 +25,8 @@
 //	UPDATE writer SET fence = ?1 WHERE fence < ?1
 //
 // Then make every transaction require fence = ?1, and return the stored number
-// from [Options.Floor]. This protects only a database that all hosts share.
+// from [Options.Floor]. This protects only a database that all hosts share. Where they
+// share only the bucket, package commitlog checks the fence.
 //
 // # Takeover
 //

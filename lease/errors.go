@@ -3,6 +3,7 @@ package lease
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/bucketplane/bucketplane/internal/text"
 )
@@ -36,3 +37,24 @@ func (e *HeldError) Unwrap() error { return ErrHeld }
 
 // errLookAgain means that the records changed under an acquire, which starts over.
 var errLookAgain = errors.New("the lease's records kept changing")
+
+// writerTitle is how the sentinels speak of a lease.
+const writerTitle = "the writer lease"
+
+// entitle makes an error speak of a named lease by its name.
+func (l *Lease) entitle(err error) error {
+	if l.title == writerTitle {
+		return err
+	}
+	return entitledError{err, l.title}
+}
+
+type entitledError struct {
+	error
+	title string
+}
+
+func (e entitledError) Error() string {
+	return strings.ReplaceAll(e.error.Error(), writerTitle, e.title)
+}
+func (e entitledError) Unwrap() error { return e.error }

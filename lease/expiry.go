@@ -27,6 +27,7 @@ type verdict struct {
 	record    fenceRecord
 	ttl       time.Duration
 	seen      sighting
+	aged      bool      // the reading had an age
 	confirmed time.Time // the records were still the same at this time
 }
 
@@ -52,7 +53,7 @@ func judge(r reading, earlier sighting, ownTTL time.Duration) verdict {
 		now.firstSeen, now.writtenBy = earliest(earlier.firstSeen, now.firstSeen), earliest(earlier.writtenBy, now.writtenBy)
 	}
 	ttl := record.ttl(ownTTL)
-	return verdict{record: record, ttl: ttl, seen: now, confirmed: r.sent}
+	return verdict{record: record, ttl: ttl, seen: now, aged: age > 0, confirmed: r.sent}
 }
 
 // An excess is how much the store's ages may overstate the truth. These are its extremes.

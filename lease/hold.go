@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,7 +28,10 @@ type Hold struct {
 	background     context.Context
 	stopBackground context.CancelFunc
 	renewing       sync.WaitGroup
-	others         sync.WaitGroup // the watchdog and the prune
+	others         sync.WaitGroup // the watchdog, the prune and the metrics
+
+	wanted     chan struct{}
+	noteWanted func()
 
 	mu       sync.Mutex
 	lastGood instant // when the last write that counts was sent
@@ -42,10 +46,36 @@ type Hold struct {
 func (l *Lease) newHold(ctx context.Context, fence int64) *Hold {
 	h := &Hold{lease: l, timing: timing(l.options.TTL), lastGood: l.now()}
 	h.record = newFenceRecord(l.me, fence, uuid.NewString(), l.options.TTL, h.lastGood.wall)
+	h.record.Address, h.wanted = l.options.Address, make(chan struct{})
+	h.noteWanted = sync.OnceFunc(func() { close(h.wanted) })
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	h.background, h.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
 	h.others.Go(h.watch)
 	return h
+}
+
+// grant does what follows once a hold has passed its checks, by the listing that it passed on.
+func (h *Hold) grant(listed ledger) {
+	h.heed(listed)
+	h.startPruning(listed.prunable(h.Fence()))
+	ended := h.lease.metrics.Granted(h.ctx, h.Fence())
+	h.others.Go(func() {
+		<-h.ctx.Done()
+		ended(errors.Is(context.Cause(h.ctx), ErrLost))
+	})
+}
+
+// Wanted returns a channel that is closed once another process is known to be waiting for this
+// hold, which a renewal or a [Hold.Check] finds out. Work that can stop may then do so. It is a
+// courtesy: waiters of the first release and of swamp do not say that they wait, and a waiter
+// may have given up since.
+func (h *Hold) Wanted() <-chan struct{} { return h.wanted }
+
+// heed looks for a waiter in a listing.
+func (h *Hold) heed(listed ledger) {
+	if slices.Contains(listed.wanted, h.Fence()) {
+		h.noteWanted()
+	}
 }
 
 // Fence returns the hold's number, which no other hold is ever granted.
@@ -122,12 +152,12 @@ func (h *Hold) lose(why error) {
 	h.mu.Lock()
 	first := !h.lost && h.ctx.Err() == nil
 	h.lost = true
-	h.cancel(fmt.Errorf("%w (fence %d): %w", ErrLost, h.Fence(), why))
+	h.cancel(h.lease.entitle(fmt.Errorf("%w (fence %d): %w", ErrLost, h.Fence(), why)))
 	h.mu.Unlock()
 
 	h.stopBackground()
 	if first {
-		h.lease.log.WarnContext(h.ctx, "lost the writer lease", "fence", h.Fence(), "cause", why.Error())
+		h.lease.log.WarnContext(h.ctx, "lost "+h.lease.title, "fence", h.Fence(), "cause", why.Error())
 	}
 }
 

@@ -35,28 +35,42 @@ type Status struct {
 	TTL time.Duration
 	// AcquiredAt is by the holder's own clock.
 	AcquiredAt time.Time
+	// Address is where the holder said that it can be reached, if it did.
+	Address string
 }
 
 // Inspect returns the lease's status, and writes nothing. Its errors are the store's.
 // Without an [AgeReader], a dead holder shows as [Held] until this handle has watched
 // it for its TTL. It does not look for moved records, and cannot check the store's ages
 // without writing, so [Expired] is only advice.
-func (l *Lease) Inspect(ctx context.Context) (status Status, err error) {
+func (l *Lease) Inspect(ctx context.Context) (Status, error) {
+	now, err := l.look(ctx)
+	return now.Status, err
+}
+
+// inspection is a status, and what a watcher needs to foresee its change.
+type inspection struct {
+	Status
+	top int64
+	due time.Time // when a holder could first be found expired
+}
+
+func (l *Lease) look(ctx context.Context) (now inspection, err error) {
 	for range looks {
-		if status, err = l.inspect(ctx); !errors.Is(err, errLookAgain) {
+		if now, err = l.inspect(ctx); !errors.Is(err, errLookAgain) {
 			break
 		}
 	}
-	return status, err
+	return now, err
 }
 
-func (l *Lease) inspect(ctx context.Context) (Status, error) {
+func (l *Lease) inspect(ctx context.Context) (inspection, error) {
 	now, err := l.list(ctx)
 	if err != nil {
-		return Status{}, err
+		return inspection{}, err
 	}
 	if now.highest() == 0 {
-		return Status{State: Free}, nil
+		return inspection{Status: Status{State: Free}, top: now.top}, nil
 	}
 	l.forget(now)
 	fences, released := now.open(), now.highest() <= now.released
@@ -65,22 +79,24 @@ func (l *Lease) inspect(ctx context.Context) (Status, error) {
 	}
 	verdicts, err := l.observe(ctx, now, fences)
 	if err != nil {
-		return Status{}, err
+		return inspection{}, err
 	}
-	status := verdicts[len(verdicts)-1].status(now.highest())
+	shown, state := verdicts[len(verdicts)-1], Held
 	switch live := slices.IndexFunc(verdicts, func(v verdict) bool { return !v.expired(trustingAges) }); {
 	case released:
-		status.State = Released
+		state = Released
 	case live < 0:
-		status.State = Expired
-	case verdicts[len(verdicts)-1].expired(trustingAges):
-		status = verdicts[live].status(now.highest()) // a lower fence with a longer TTL
+		state = Expired
+	case shown.expired(trustingAges):
+		shown = verdicts[live] // a lower fence with a longer TTL
 	}
-	return status, nil
+	status := shown.status(now.highest())
+	status.State = state
+	return inspection{status, now.top, shown.due(trustingAges)}, nil
 }
 
 func (v verdict) status(fence int64) Status {
-	s := Status{Fence: fence, State: Held, Holder: v.record.Holder, Hostname: v.record.Hostname, PID: v.record.PID, TTL: v.record.ttl(0)}
+	s := Status{Fence: fence, State: Held, Holder: v.record.Holder, Hostname: v.record.Hostname, PID: v.record.PID, TTL: v.record.ttl(0), Address: v.record.Address}
 	s.AcquiredAt, _ = time.Parse(time.RFC3339, v.record.AcquiredAt) // zero if it is garbled
 	return s
 }

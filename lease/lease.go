@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/self"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // Options tune a [Lease]. The zero value is a good default.
@@ -25,7 +27,7 @@ type Options struct {
 	Holder string
 	// Floor returns the highest fence that the protected resource has seen, so that
 	// fences keep rising even if the lease's records are lost. It is asked before
-	// each try. An error, a negative number, or one that leaves no higher fence of
+	// each try that may be granted, and not while a holder is being waited for. An error, a negative number, or one that leaves no higher fence of
 	// 12 digits fails the acquire.
 	Floor func(context.Context) (int64, error)
 	// OnWait is called when [Lease.Acquire] starts to wait, and again whenever it
@@ -34,7 +36,16 @@ type Options struct {
 	// Logger receives grants, losses and failed renewals. If it is nil, nothing is logged.
 	// It must not block, and nor must the datastore's: a renewal waits for both.
 	Logger *slog.Logger
+	// Name is empty for the datastore's writer lease. Any other names a lease of its own, with
+	// its own fences, in 1 to 64 lower-case letters, digits and inner hyphens.
+	Name string
+	// Address says where this process can be reached while it holds the lease, in 1,024 bytes
+	// at most. Others see it in [Status.Address].
+	Address string
 }
+
+// maxText bounds the texts that go into a record.
+const maxText = 1024
 
 // AgeReader is a store that can tell how old a record is, so that a dead holder is
 // taken over without first being watched for a TTL. Before an age decides a takeover,
@@ -65,11 +76,14 @@ var _ interface {
 	MovedLeaseFinder
 } = (*controlplane.Store)(nil)
 
-// Lease is a handle on a datastore's writer lease. It is safe for concurrent use,
+// Lease is a handle on a datastore's writer lease, or on a named one. It is safe for concurrent use,
 // and runs nothing in the background unless it is held.
 type Lease struct {
 	store   controlplane.WritableControlPlaneStore
 	options Options
+	folder  layout.LeaseFolder
+	title   string // for messages
+	metrics telemetry.Lease
 	me      self.Identity
 	log     *slog.Logger
 	wall    func() time.Time // the wall clock alone, with no monotonic reading
@@ -80,7 +94,7 @@ type Lease struct {
 	sightings map[int64]sighting
 }
 
-// New returns a handle on p's writer lease, and makes no request. It refuses a
+// New returns a handle on one of p's leases, and makes no request. It refuses a
 // provider that [controlplane.WriterLeaseStore] refuses, with the same errors, and
 // options that are out of range.
 func New(p controlplane.Provider, o Options) (*Lease, error) {
@@ -92,43 +106,25 @@ func New(p controlplane.Provider, o Options) (*Lease, error) {
 	if o.TTL < minTTL || o.TTL > maxTTL {
 		return nil, fmt.Errorf("lease: the TTL is %s, and must be at least %s and at most a year", o.TTL, minTTL)
 	}
-	if len(o.Holder) > 1024 {
+	switch {
+	case len(o.Holder) > maxText:
 		return nil, errors.New("lease: the holder's name is over 1,024 bytes")
+	case len(o.Address) > maxText:
+		return nil, errors.New("lease: the address is over 1,024 bytes")
+	}
+	title, metrics := writerTitle, telemetry.WriterLease
+	if o.Name != "" {
+		if err := layout.CheckName("lease's name", o.Name); err != nil {
+			return nil, err
+		}
+		title, metrics = fmt.Sprintf("the lease %q", o.Name), telemetry.NamedLease
 	}
 	me := self.Identify()
 	me.Holder = cmp.Or(o.Holder, me.Holder)
 	return &Lease{
-		store: store, options: o, me: me,
+		store: store, options: o, folder: layout.LeaseNamed(o.Name), title: title, metrics: metrics, me: me,
 		log:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		wall:      func() time.Time { return time.Now().Round(0) },
 		sightings: map[int64]sighting{},
 	}, nil
-}
-
-// Run acquires the lease, calls work, and releases it, even if work panics.
-//
-// work's context ends when ctx does or the lease is lost. The lease is renewed
-// until work has returned, so that it can wind down safely. If the lease was lost,
-// the error matches [ErrLost] whatever work returned. Otherwise it is that of
-// [Lease.Acquire], or those of work and [Hold.Release].
-func (l *Lease) Run(ctx context.Context, work func(context.Context, *Hold) error) (err error) {
-	if work == nil {
-		return errors.New("lease: there is no work to run")
-	}
-	hold, err := l.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if failed := hold.Release(ctx); failed != nil {
-			err = errors.Join(err, failed)
-		}
-		if cause := context.Cause(hold.ctx); errors.Is(cause, ErrLost) && !errors.Is(err, ErrLost) {
-			err = errors.Join(cause, err)
-		}
-	}()
-	working, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(hold.ctx, func() { cancel(context.Cause(hold.ctx)) })()
-	return work(working, hold)
 }

@@ -11,30 +11,42 @@ import (
 // This file and expiry.go hold the protocol's decisions. They are pure: no I/O, and
 // no clock.
 
-// ledger is what one listing of writer/ shows.
+// ledger is what one listing of the lease's folder shows.
 type ledger struct {
+	folder   layout.LeaseFolder
 	keys     []string // the lease records among the listed keys
 	fences   []int64  // the numbers that have a fence record, ascending
+	wanted   []int64  // the numbers that someone is waiting for, which decide nothing
 	released int64    // the highest number with a release mark
-	top      int64    // the highest number with any record
+	top      int64    // the highest number with any other record
 }
 
-func newLedger(keys []string) (l ledger) {
+func newLedger(folder layout.LeaseFolder, keys []string) ledger {
+	l := ledger{folder: folder}
 	for _, key := range keys {
-		k, n, ok := layout.ParseLeaseKey(key)
+		k, n, ok := folder.Parse(key)
 		if !ok {
 			continue
 		}
-		l.keys, l.top = append(l.keys, key), max(l.top, n)
+		l.keys = append(l.keys, key)
 		switch k {
+		case layout.Wanted:
+			l.wanted = append(l.wanted, n)
+			continue
 		case layout.Fence:
 			l.fences = append(l.fences, n)
 		case layout.Released:
 			l.released = max(l.released, n)
 		}
+		l.top = max(l.top, n)
 	}
 	slices.Sort(l.fences)
 	return l
+}
+
+// awaitsWaiter reports whether a fence is the last, and has been released while it was wanted.
+func (l ledger) awaitsWaiter(fence int64) bool {
+	return l.top == fence && l.released == fence && slices.Contains(l.wanted, fence)
 }
 
 func (l ledger) has(fence int64) bool { return slices.Contains(l.fences, fence) }
@@ -85,7 +97,10 @@ func (l ledger) overrules(ours int64) string {
 // prunable returns the records that the holder of ours may delete.
 func (l ledger) prunable(ours int64) []string {
 	return slices.DeleteFunc(slices.Clone(l.keys), func(key string) bool {
-		_, n, _ := layout.ParseLeaseKey(key)
+		k, n, _ := l.folder.Parse(key)
+		if k == layout.Wanted {
+			return n >= ours
+		}
 		return n >= ours-1
 	})
 }

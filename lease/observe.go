@@ -17,8 +17,8 @@ import (
 const fanOut = 16
 
 func (l *Lease) list(ctx context.Context) (ledger, error) {
-	keys, err := l.store.List(ctx, layout.Writer)
-	return newLedger(keys), err
+	keys, err := l.store.List(ctx, string(l.folder))
+	return newLedger(l.folder, keys), err
 }
 
 // read returns a record with its age, if the store tells it. One that is too large
@@ -43,7 +43,7 @@ func (l *Lease) observe(ctx context.Context, listed ledger, fences []int64) ([]v
 	group.SetLimit(fanOut)
 	for i, n := range fences {
 		group.Go(func() (err error) {
-			readings[i], err = l.readFence(ctx, n, slices.Contains(listed.keys, layout.Heartbeat.Key(n)))
+			readings[i], err = l.readFence(ctx, n, slices.Contains(listed.keys, l.folder.Key(layout.Heartbeat, n)))
 			return err
 		})
 	}
@@ -66,13 +66,13 @@ func (l *Lease) readFence(ctx context.Context, n int64, beatListed bool) (readin
 	r := reading{number: n, sent: time.Now()}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		if r.fence, err = l.read(ctx, layout.Fence.Key(n)); errors.Is(err, controlplane.ErrNotFound) {
+		if r.fence, err = l.read(ctx, l.folder.Key(layout.Fence, n)); errors.Is(err, controlplane.ErrNotFound) {
 			return errLookAgain
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		if r.heartbeat, err = l.read(ctx, layout.Heartbeat.Key(n)); !errors.Is(err, controlplane.ErrNotFound) {
+		if r.heartbeat, err = l.read(ctx, l.folder.Key(layout.Heartbeat, n)); !errors.Is(err, controlplane.ErrNotFound) {
 			return err
 		}
 		if beatListed { // without it, a long-lived holder would look dead

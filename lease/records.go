@@ -19,6 +19,7 @@ type fenceRecord struct {
 	Nonce      string `json:"nonce"`
 	TTLMillis  int64  `json:"ttlMs"`
 	AcquiredAt string `json:"acquiredAt"`
+	Address    string `json:"address,omitempty"`
 }
 
 type heartbeatRecord struct {
@@ -34,11 +35,24 @@ type releasedRecord struct {
 	By         string `json:"by"`
 }
 
+// Nothing reads the bodies of these two. They are for people.
+type (
+	wantedRecord struct {
+		Fence int64  `json:"fence"`
+		By    string `json:"by"`
+	}
+	doneRecord struct {
+		Period string `json:"period"`
+		Fence  int64  `json:"fence"`
+		DoneAt string `json:"doneAt"`
+	}
+)
+
 func newFenceRecord(who self.Identity, fence int64, nonce string, ttl time.Duration, now time.Time) fenceRecord {
-	return fenceRecord{who.Holder, who.Hostname, who.PID, fence, nonce, ttl.Milliseconds(), layout.Timestamp(now)}
+	return fenceRecord{who.Holder, who.Hostname, who.PID, fence, nonce, ttl.Milliseconds(), layout.Timestamp(now), ""}
 }
 
-func encode[R fenceRecord | heartbeatRecord | releasedRecord](record R) []byte {
+func encode[R fenceRecord | heartbeatRecord | releasedRecord | wantedRecord | doneRecord](record R) []byte {
 	data, _ := json.Marshal(record) // strings and integers cannot fail
 	return data
 }

@@ -33,8 +33,8 @@ func FuzzRecords(f *testing.F) {
 	f.Add("writer/heartbeat-+00000000007", strings.Replace(wholeFence, "30000", "9223372036854775807", 1), `null`)
 	f.Add("writer/released-000000000000", `{"holder":`, `{"fence":7,"nonce":"other"}`)
 	f.Fuzz(func(t *testing.T, key, fence, heartbeat string) {
-		if k, n, ok := layout.ParseLeaseKey(key); ok {
-			require.Equal(t, key, k.Key(n), "a record has one spelling")
+		if k, n, ok := layout.WriterLease.Parse(key); ok {
+			require.Equal(t, key, layout.WriterLease.Key(k, n), "a record has one spelling")
 			require.True(t, n >= 1 && n <= layout.MaxFence)
 		}
 		if record := parseFence([]byte(fence), 7); record.readable() && len(encode(record)) <= maxRecordSize {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // Release ends the hold's context, then marks its fence released so that the next
@@ -19,7 +20,7 @@ import (
 // if the hold was lost, it writes nothing and returns nil.
 func (h *Hold) Release(ctx context.Context) error {
 	_ = h.ended() // a hold whose time has run out was lost, not released
-	h.cancel(ErrReleased)
+	h.cancel(h.lease.entitle(ErrReleased))
 
 	h.releasing.Lock()
 	defer h.releasing.Unlock()
@@ -62,10 +63,12 @@ func (l *Lease) ForceRelease(ctx context.Context, fence int64) error {
 	return l.markReleased(ctx, fence, "force")
 }
 
-func (l *Lease) markReleased(ctx context.Context, fence int64, by string) error {
+func (l *Lease) markReleased(ctx context.Context, fence int64, by string) (err error) {
+	ctx, end := telemetry.Span(ctx, "lease.release")
+	defer func() { end(err) }()
 	mark := releasedRecord{Fence: fence, ReleasedAt: layout.Timestamp(l.wall()), By: by}
-	if _, err := l.store.PutIfAbsent(ctx, layout.Released.Key(fence), encode(mark)); err != nil { // anyone's mark will do
-		return fmt.Errorf("release fence %d of the writer lease: %w", fence, err)
+	if _, err := l.store.PutIfAbsent(ctx, l.folder.Key(layout.Released, fence), encode(mark)); err != nil { // anyone's mark will do
+		return fmt.Errorf("release fence %d of %s: %w", fence, l.title, err)
 	}
 	return nil
 }
@@ -76,16 +79,18 @@ func (h *Hold) startPruning(keys []string) {
 	if len(keys) == 0 {
 		return
 	}
-	h.others.Go(func() {
-		group, ctx := errgroup.WithContext(h.background)
-		group.SetLimit(fanOut)
-		for _, key := range keys {
-			if ctx.Err() == nil {
-				group.Go(func() error { return h.lease.store.Delete(ctx, key) })
-			}
+	h.others.Go(func() { h.lease.prune(h.background, keys) })
+}
+
+func (l *Lease) prune(ctx context.Context, keys []string) {
+	group, deleting := errgroup.WithContext(ctx)
+	group.SetLimit(fanOut)
+	for _, key := range keys {
+		if deleting.Err() == nil {
+			group.Go(func() error { return l.store.Delete(deleting, key) })
 		}
-		if err := group.Wait(); err != nil && h.background.Err() == nil {
-			h.lease.log.WarnContext(ctx, "could not prune old lease records", "error", err.Error())
-		}
-	})
+	}
+	if err := group.Wait(); err != nil && ctx.Err() == nil {
+		l.log.WarnContext(ctx, "could not prune old lease records", "error", err.Error())
+	}
 }

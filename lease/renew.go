@@ -12,6 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 func (h *Hold) startRenewing() {
@@ -32,9 +33,11 @@ func (h *Hold) startRenewing() {
 
 // renew sends a heartbeat and the checks side by side. It counts only if the checks
 // succeed too: a heartbeat would also land after the lease was moved or taken.
-func (h *Hold) renew(sent instant, count int64) error {
+func (h *Hold) renew(sent instant, count int64) (err error) {
 	ctx, cancel := context.WithTimeout(h.background, h.timing.attemptLimit())
 	defer cancel()
+	ctx, end := telemetry.Span(ctx, "lease.renew")
+	defer func() { end(err) }()
 
 	// Each attempt has new bytes and sends them once. If old bytes came back, a
 	// contender that saw them before would take the holder for idle in between.
@@ -46,9 +49,11 @@ func (h *Hold) renew(sent instant, count int64) error {
 	beat := heartbeatRecord{Fence: h.Fence(), Nonce: h.record.Nonce, RenewedAt: layout.Timestamp(sent.wall), Count: count}
 
 	var group errgroup.Group
-	group.Go(func() error { return put(failure.WithoutRetries(ctx), layout.Heartbeat.Key(h.Fence()), encode(beat)) })
+	group.Go(func() error {
+		return put(failure.WithoutRetries(ctx), h.lease.folder.Key(layout.Heartbeat, h.Fence()), encode(beat))
+	})
 	group.Go(func() error { return h.verify(ctx) })
-	err := group.Wait()
+	err = group.Wait()
 	if errors.Is(err, context.DeadlineExceeded) { // which must not pass for the end of the user's context
 		return fmt.Errorf("%w: %s", errSlow, err.Error())
 	}
@@ -62,7 +67,8 @@ func (h *Hold) noteTrouble(err error) {
 	if h.ctx.Err() != nil {
 		return
 	}
-	h.lease.log.WarnContext(h.ctx, "could not renew the writer lease", "fence", h.Fence(), "error", err.Error())
+	h.lease.log.WarnContext(h.ctx, "could not renew "+h.lease.title, "fence", h.Fence(), "error", err.Error())
+	h.lease.metrics.RenewalFailed(h.ctx)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.trouble == nil || !errors.Is(err, errSlow) {
@@ -79,6 +85,7 @@ func (h *Hold) verify(ctx context.Context) error {
 	var group errgroup.Group
 	group.Go(func() error {
 		now, err := h.lease.list(ctx)
+		h.heed(now)
 		if overruled := now.overrules(h.Fence()); err == nil && overruled != "" {
 			return lose(overruled)
 		}
@@ -98,6 +105,6 @@ func (h *Hold) verify(ctx context.Context) error {
 }
 
 func (h *Hold) ownsRecord(ctx context.Context) (bool, error) {
-	record, err := h.lease.read(ctx, layout.Fence.Key(h.Fence()))
+	record, err := h.lease.read(ctx, h.lease.folder.Key(layout.Fence, h.Fence()))
 	return parseFence(record.Data, h.Fence()).Nonce == h.record.Nonce, err
 }

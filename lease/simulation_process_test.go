@@ -2,14 +2,18 @@ package lease_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 	"github.com/bucketplane/bucketplane/lease"
 )
@@ -22,14 +26,19 @@ type process struct {
 	simulation *simulation
 	ttl        time.Duration
 	lease      *lease.Lease
+	// firstRelease makes it behave as the first release does: it lists at every look, and
+	// neither writes nor prunes a waiter's key.
+	firstRelease bool
 }
 
 func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
 	p := &process{Process: s.NewProcess(fmt.Sprint(host), random.Uint64(), 3), simulation: s}
 	provider := p.Provider()
 	switch random.IntN(6) {
-	case 0, 1:
+	case 0:
 		provider = fiveMethods{provider}
+	case 1:
+		provider, p.firstRelease = blindToWaiters{provider, p.Root()}, true
 	case 2, 3:
 		ahead := []time.Duration{2 * time.Second, 5 * time.Second, 35 * time.Second, 3 * time.Hour}[random.IntN(4)]
 		if random.IntN(3) == 0 {
@@ -70,6 +79,33 @@ func (p *process) misfortune(random *rand.Rand) {
 		s.mu.Unlock()
 		s.Note(p.Name, "floor raised", "")
 	}
+}
+
+// acquire waits for the lease.
+func (p *process) acquire(ctx context.Context) (*lease.Hold, error) {
+	if !p.firstRelease {
+		return p.lease.Acquire(ctx)
+	}
+	for {
+		hold, err := p.lease.TryAcquire(ctx)
+		if !errors.Is(err, lease.ErrHeld) || pace.Sleep(ctx, p.ttl/6) != nil {
+			return hold, err
+		}
+		p.simulation.Note(p.Name, "look by the first release's protocol", "")
+	}
+}
+
+// blindToWaiters is a provider whose listings leave out the waiters' keys.
+type blindToWaiters struct {
+	controlplane.Provider
+	*controlplane.Store
+}
+
+func (p blindToWaiters) DatastoreControlPlaneStore() controlplane.WritableControlPlaneStore { return p }
+
+func (p blindToWaiters) List(ctx context.Context, prefix string) ([]string, error) {
+	keys, err := p.Store.List(ctx, prefix)
+	return slices.DeleteFunc(keys, func(key string) bool { return strings.Contains(key, "/wanted-") }), err
 }
 
 // behindGateway is a provider whose ages are made as a cloud's are: from the time of the

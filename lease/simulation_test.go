@@ -29,7 +29,7 @@ import (
 // checks both promises at each grant. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: stormLasts, Simulate: simulate, MustHappen: []string{
-		"floor raised", "grant", "loss", "record moved", "push",
+		"floor raised", "grant", "loss", "record moved", "push", "turn of Serve", "hold wanted", "look by the first release's protocol",
 		"gateway 2s ahead", "gateway -5s ahead", "gateway 3h0m0s ahead", "gateway -3h0m0s ahead",
 	}})
 }
@@ -101,25 +101,39 @@ func (s *simulation) contend(n uint64) {
 		}
 
 		ctx, cancel := context.WithTimeout(s.Context(), patience)
-		acquire := p.lease.Acquire
-		if !calm && random.IntN(4) == 0 {
-			acquire = p.lease.TryAcquire
-		}
-		hold, err := acquire(ctx)
-		cancel()
-		if err == nil {
+		work := func(_ context.Context, hold *lease.Hold) error {
 			s.granted(p.Name, hold, p.ttl)
-			work := storm.Between(random, 0, 300*time.Millisecond)
+			lasts := storm.Between(random, 0, 300*time.Millisecond)
 			if !calm && random.IntN(3) == 0 {
-				work = storm.Between(random, 0, 9*time.Second)
+				lasts = storm.Between(random, 0, 9*time.Second)
 			}
-			if pace.Sleep(hold.Context(), work) != nil {
+			if pace.Sleep(hold.Context(), lasts) != nil {
 				s.Note(p.Name, "loss", context.Cause(hold.Context()).Error())
 			}
+			select {
+			case <-hold.Wanted():
+				s.Note(p.Name, "hold wanted", "")
+			default:
+			}
+			return nil
+		}
+		acquire, way := p.acquire, random.IntN(4)
+		if !calm && way == 0 {
+			acquire = p.lease.TryAcquire
+		}
+		if !calm && way == 1 && !p.firstRelease {
+			_ = p.lease.Serve(ctx, func(ctx context.Context, hold *lease.Hold) error { // until its patience ends
+				s.Note(p.Name, "turn of Serve", "")
+				return work(ctx, hold)
+			})
+		} else if hold, err := acquire(ctx); err == nil {
+			_ = work(ctx, hold)
 			if err := hold.Release(s.Context()); calm && err == nil {
+				cancel()
 				return
 			}
 		}
+		cancel()
 		if p.Crashed() {
 			p = s.newProcess(n, random)
 		}

@@ -1,6 +1,10 @@
 package lease
 
-import "time"
+import (
+	"time"
+
+	"github.com/bucketplane/bucketplane/internal/pace"
+)
 
 const (
 	defaultTTL = 30 * time.Second
@@ -14,7 +18,19 @@ const (
 	windDownLimit = time.Second
 	// releaseLimit bounds the write of the release mark.
 	releaseLimit = 10 * time.Second
+
+	// longestLook is the most that a waiter or a watcher lets pass between its cheap looks, and
+	// listEvery the most between its listings.
+	longestLook = 2 * time.Second
+	listEvery   = 20 * time.Second
+	// standBack lets a waiter look, and then take the few round trips to its create.
+	standBack = longestLook + time.Second
+	// courtesyLimit bounds the requests that tell a holder that it is wanted.
+	courtesyLimit = 2 * time.Second
 )
+
+// outagePauses are those between a daemon's tries at a bucket that is failing.
+var outagePauses = pace.Backoff{First: 250 * time.Millisecond, Most: 5 * time.Second}
 
 // timing holds the fractions of a TTL that a holder lives by. After a good write at
 // 0, a renewal goes out at 1/3. If that hangs it is given up at 7/12, which leaves
@@ -25,6 +41,9 @@ func (ttl timing) renewAfter() time.Duration   { return time.Duration(ttl) / 3 }
 func (ttl timing) attemptLimit() time.Duration { return time.Duration(ttl) / 4 }
 func (ttl timing) retryAfter() time.Duration   { return time.Duration(ttl) / 12 }
 func (ttl timing) holdFor() time.Duration      { return time.Duration(ttl) - time.Duration(ttl)/5 }
+
+// lookEvery is how often a waiter or a watcher looks.
+func (ttl timing) lookEvery() time.Duration { return min(time.Duration(ttl)/6, longestLook) }
 
 // watchEvery is how often the watchdog reads the wall clock. No timer fires for
 // the time that a machine spends suspended.

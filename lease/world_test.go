@@ -124,7 +124,7 @@ func (w world) requireLost(hold *lease.Hold) {
 // records returns the lease's keys at the root, shortened: "fence-7".
 func (w world) records() (names []string) {
 	for _, key := range w.Keys(w.T) {
-		if name, ok := strings.CutPrefix(key, "_control/writer/"); ok && name != "create-only-probe" {
+		if name, ok := strings.CutPrefix(key, "_control/writer/"); ok && name != "create-only-probe" && !strings.HasPrefix(name, "wanted-") {
 			kind, digits, _ := strings.Cut(name, "-")
 			names = append(names, kind+"-"+strings.TrimLeft(digits, "0"))
 		}

@@ -70,7 +70,7 @@ var bugs = []bug{
 		"quietSince.Add(v.ttl)", "quietSince.Add(v.ttl - v.ttl/6)", simulation, "was granted only"},
 	{"a dead holder is never taken over", "lease/expiry.go",
 		"!v.confirmed.Before(v.due(excess))", "false", simulation, "not granted again"},
-	{"ages are not checked", "lease/wait.go",
+	{"ages are not checked", "lease/contender.go",
 		"if restsOnAges(verdicts, excess) {", "if false {", simulation, "was granted"},
 	{"the headers' resolution is not taken off", "internal/ages/ages.go",
 		"record.Age + Resolution", "record.Age", simulation, "was granted"},

@@ -37,8 +37,12 @@ var logBugs = []bug{
 		"case listed.explainsBreak(number):", "case false:", logSimulation, falselyCorrupt},
 	{"log: a missing slot before a later one is not read again", "commitlog/read.go",
 		"r.exists = number", `return r.corruptSlot(number, "is missing")`, logSimulation, falselyCorrupt},
+	{"log: a read may end on a stray seal", "commitlog/read.go",
+		"if err == nil && listed.mayHaveFreed(seal) {", "if false {", logSimulation, "a reader stopped at"},
 	{"log: marks sort downward", "commitlog/keys.go",
-		"func (k keys) mark(m mark) string { return string(k) + fmt.Sprintf(markName, m.Slot, m.Through) }",
-		"func (k keys) mark(m mark) string { return string(k) + fmt.Sprintf(\"marks/%d/\", 999999-m.Through) + fmt.Sprintf(markName, m.Slot, m.Through) }",
+		"m.Slot, m.Through) }\n\nfunc (k keys) parseMark(key string) (m mark, ok bool) {",
+		`1e6-m.Slot, 1e6-m.Through) }
+		func (k keys) parseMark(key string) (m mark, ok bool) {
+			defer func() { m = mark{1e6 - m.Slot, 1e6 - m.Through}; ok = strings.Contains(key, "/marks/") }()`,
 		logSimulation, "VIOLATION"},
 }

@@ -130,7 +130,7 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 
 // takenTwice reports whether a fence has one record at the root and another in a namespace.
 func (s *survey) takenTwice(ctx context.Context, moved []controlplane.MovedLease, fence int64) (bool, error) {
-	key := layout.Fence.Key(fence)
+	key := layout.WriterLease.Key(layout.Fence, fence)
 	ours, err := s.datastore.Root().Get(ctx, key)
 	if errors.Is(err, controlplane.ErrNotFound) {
 		return false, nil
@@ -143,7 +143,7 @@ func (s *survey) takenTwice(ctx context.Context, moved []controlplane.MovedLease
 
 func highestFence(keys []string) (highest int64) {
 	for _, key := range keys {
-		if _, fence, ok := layout.ParseLeaseKey(key); ok {
+		if kind, fence, ok := layout.WriterLease.Parse(key); ok && kind != layout.Wanted {
 			highest = max(highest, fence)
 		}
 	}
