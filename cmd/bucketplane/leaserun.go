@@ -23,6 +23,10 @@ type runFlags struct {
 	ttl, wait  time.Duration
 	floor      int64
 	heldStatus int
+
+	every                     time.Duration
+	holder, address, floorLog string
+	given                     func(flag string) bool
 }
 
 type runResult struct {
@@ -44,10 +48,14 @@ If the lease is lost, CMD and its children get SIGTERM, and SIGKILL a tenth of t
 TTL later, before anyone may take over; the exit status is then 5. A process that
 is stopped cannot do that, so make what CMD writes to check the fence.
 
+With --every, CMD runs once in each period, on whichever host comes first. A host
+that finds it done, or the lease held, exits with 0 at once. A run that fails or is
+killed is run again by the next host that comes.
+
 Stdout is CMD's, so --json prints its line on stderr.`,
 		Example: `  bucketplane lease run -- printenv BUCKETPLANE_FENCE
   bucketplane lease run --ttl 1m --wait 10m -- ./deploy.sh
-  bucketplane lease run --wait 0s --held-exit-code 0 -- ./nightly.sh`,
+  bucketplane lease run --name nightly --every 24h -- ./nightly.sh`,
 		Args: arguments(1, math.MaxInt),
 		RunE: a.action(func(ctx context.Context, args []string) error { return a.runHolding(ctx, f, args) }),
 	}
@@ -57,7 +65,12 @@ Stdout is CMD's, so --json prints its line on stderr.`,
 	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for another holder; 0s tries once")
 	flags.Int64Var(&f.floor, "floor", 0, "take a fence above `N`, such as the highest that a database has seen")
 	flags.IntVar(&f.heldStatus, "held-exit-code", exitRefused, "the exit `status` if the lease stays held")
-	return cmd
+	flags.StringVar(&f.floorLog, "floor-from-log", "", "take a fence above that of the log `NAME`")
+	flags.DurationVar(&f.every, "every", 0, "run once in each period of this length, counted in UTC")
+	flags.StringVar(&f.holder, "holder", "", "the `text` that names this process to people (default: user@host)")
+	flags.StringVar(&f.address, "address", "", "the `text` that tells others where to reach it")
+	f.given = flags.Changed
+	return a.withName(cmd)
 }
 
 func (f runFlags) check() error {
@@ -70,6 +83,10 @@ func (f runFlags) check() error {
 		return fmt.Errorf("--floor must be from 0 to %d", int64(layout.MaxFence-1))
 	case f.heldStatus < 0 || f.heldStatus > 255:
 		return errors.New("--held-exit-code must be from 0 to 255")
+	case f.given("every") && f.every < time.Second:
+		return errors.New("--every must be 1s at least")
+	case f.given("every") && ((f.given("wait") && f.wait != 0) || (f.given("held-exit-code") && f.heldStatus != 0)):
+		return errors.New("with --every, a lease that is held is a skip with status 0: leave out --wait and --held-exit-code")
 	}
 	return nil
 }
@@ -88,31 +105,72 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	child.Grace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
+	child.Signals, child.Notice = signals, say
+	j := &job{child}
+	if f.every > 0 {
+		return a.runOnce(ctx, f, j)
+	}
+
 	hold, err := a.acquire(ctx, f)
 	if err != nil {
 		return err
 	}
-	child.Env = []string{"BUCKETPLANE_FENCE=" + strconv.FormatInt(hold.Fence(), 10)}
-	child.Grace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
-	child.Signals, child.Notice = signals, say
-
-	result := runResult{Fence: hold.Fence()}
-	if err = pace.Ended(ctx); err == nil {
-		result.ExitCode, err = child.Run(hold.Context())
-	}
+	exitCode, notRun := j.run(ctx, hold)
 	if err := hold.Release(ctx); err != nil {
 		say(fmt.Sprintf("warning: fence %d was not released, and runs out within %s: %v", hold.Fence(), f.ttl, err))
 	}
-	cause := context.Cause(hold.Context())
-	result.Lost = errors.Is(cause, lease.ErrLost)
-	if a.json && err == nil {
+	result := resultOf(hold, exitCode)
+	if a.json && notRun == nil {
 		_ = writeJSON(os.Stderr, result) // the command's status matters more
 	}
+	return endOf(hold, result, notRun)
+}
+
+// job is the command that runs under the lease.
+type job struct{ *supervise.Command }
+
+// run does not start it if ctx has ended. After that, signals reach it directly.
+func (j *job) run(ctx context.Context, hold *lease.Hold) (exitCode int, notRun error) {
+	if err := pace.Ended(ctx); err != nil {
+		return 0, err
+	}
+	j.Env = []string{fenceVariable + "=" + strconv.FormatInt(hold.Fence(), 10)}
+	return j.Run(hold.Context())
+}
+
+// resultOf describes a run whose hold has ended.
+func resultOf(hold *lease.Hold, exitCode int) runResult {
+	return runResult{Fence: hold.Fence(), ExitCode: exitCode, Lost: errors.Is(context.Cause(hold.Context()), lease.ErrLost)}
+}
+
+func endOf(hold *lease.Hold, result runResult, notRun error) error {
 	switch {
 	case result.Lost:
-		return exit{status: exitLost, cause: cause}
-	case err != nil:
-		return err
+		return exit{status: exitLost, cause: context.Cause(hold.Context())}
+	case notRun != nil:
+		return notRun
 	}
 	return exit{status: result.ExitCode}
+}
+
+// newLease returns the lease that the flags describe.
+func (a *app) newLease(f runFlags, onWait func(lease.Status)) (*lease.Lease, error) {
+	o := lease.Options{Name: a.leaseName, TTL: f.ttl, Holder: f.holder, Address: f.address, Logger: a.logger(), OnWait: onWait}
+	o.Floor = func(context.Context) (int64, error) { return f.floor, nil }
+	if f.given("floor-from-log") {
+		log, err := a.openLog(f.floorLog)
+		if err != nil {
+			return nil, err
+		}
+		o.Floor = func(ctx context.Context) (int64, error) {
+			floor, err := log.Floor(ctx)
+			return max(floor, f.floor), err
+		}
+	}
+	l, err := lease.New(a.datastore.Provider(), o)
+	if err != nil {
+		return nil, mistake(err) // our providers all declare, so it is a flag
+	}
+	return l, nil
 }

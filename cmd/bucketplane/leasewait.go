@@ -24,16 +24,12 @@ func (a *app) acquire(ctx context.Context, f runFlags) (hold *lease.Hold, err er
 	defer giveUp()
 	enforceDeadline := sync.OnceFunc(func() { time.AfterFunc(time.Until(deadline), giveUp) })
 
-	o := lease.Options{TTL: f.ttl, Logger: a.logger(), OnWait: func(s lease.Status) {
+	l, err := a.newLease(f, func(s lease.Status) {
 		enforceDeadline()
 		say(fmt.Sprintf("waiting up to %s for %s", max(time.Until(deadline), 0).Round(time.Second), describe(s)))
-	}}
-	if f.floor > 0 {
-		o.Floor = func(context.Context) (int64, error) { return f.floor, nil }
-	}
-	l, err := lease.New(a.datastore.Provider(), o)
+	})
 	if err != nil {
-		return nil, mistake(err) // our providers all declare, so it is the TTL
+		return nil, err
 	}
 	if f.wait == 0 {
 		hold, err = l.TryAcquire(waiting)

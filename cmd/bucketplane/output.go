@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -44,6 +46,14 @@ func writeJSON(w io.Writer, value any) error { // any: as for encoding/json
 	}
 	_, err := out.WriteTo(w)
 	return err
+}
+
+// encodeBytes returns bytes as JSON can hold them.
+func encodeBytes(data []byte) (encoding, encoded string) {
+	if utf8.Valid(data) {
+		return "utf-8", string(data)
+	}
+	return "base64", base64.StdEncoding.EncodeToString(data)
 }
 
 // array keeps null out of JSON.

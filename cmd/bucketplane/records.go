@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -65,10 +63,9 @@ func (a *app) get() *cobra.Command {
 			case !a.json:
 				_, err = os.Stdout.Write(data)
 				return err
-			case utf8.Valid(data):
-				return a.print(getResult{args[0], "utf-8", string(data)})
 			}
-			return a.print(getResult{args[0], "base64", base64.StdEncoding.EncodeToString(data)})
+			encoding, encoded := encodeBytes(data)
+			return a.print(getResult{args[0], encoding, encoded})
 		}),
 	}
 }

@@ -15,12 +15,16 @@ import (
 	"github.com/bucketplane/bucketplane/internal/version"
 )
 
-const datastoreVariable = "BUCKETPLANE_DATASTORE"
+const (
+	datastoreVariable = "BUCKETPLANE_DATASTORE"
+	fenceVariable     = "BUCKETPLANE_FENCE"
+)
 
 // app holds what all commands share.
 type app struct {
 	url       string
 	namespace string
+	leaseName string
 	json      bool
 	verbose   bool
 
@@ -42,7 +46,8 @@ Name the datastore with --datastore or ` + datastoreVariable + `:
 Credentials come from each cloud's default chain.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 no such record; 4 refused
-because it exists, is held or conflicts; 5 lease lost; 128+n signal n.`,
+because it exists, is held or conflicts; 5 lease lost, or fenced;
+128+n signal n.`,
 		Example: `  bucketplane --datastore ./demo-datastore lease run -- printenv BUCKETPLANE_FENCE
   bucketplane --datastore s3://acme/prod doctor
   bucketplane --datastore gs://acme/prod --namespace infra push ./cache`,
@@ -57,7 +62,7 @@ because it exists, is held or conflicts; 5 lease lost; 128+n signal n.`,
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr which requests are retried, and what is being waited for")
 
-	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.restore(), a.migrate(), a.enableV3(), a.lease(), a.doctor())
+	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.restore(), a.migrate(), a.enableV3(), a.lease(), a.log(), a.doctor())
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
 	root.InitDefaultHelpCmd()
@@ -125,6 +130,11 @@ func (a *app) action(run func(ctx context.Context, args []string) error) func(*c
 		a.started = true
 		if cmd.Flags().Changed("namespace") {
 			if err := layout.CheckNamespace(a.namespace); err != nil {
+				return mistake(err)
+			}
+		}
+		if cmd.Flags().Changed("name") {
+			if err := layout.CheckName("lease's name", a.leaseName); err != nil {
 				return mistake(err)
 			}
 		}

@@ -32,7 +32,7 @@ func dependencies(t *testing.T) map[string][]string {
 	require.NoError(t, err)
 	all := map[string][]string{}
 	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "")) {
-		if names := strings.Fields(line); !strings.Contains(names[0], "internal/") {
+		if names := strings.Fields(line); !strings.Contains(names[0], "internal/") && !strings.HasPrefix(names[0], "examples/") {
 			require.NotEqual(t, -1, layerOf(names[0]), "%s has no place in the order", names[0])
 			all[names[0]] = names[1:]
 		}
