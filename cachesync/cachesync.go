@@ -110,7 +110,7 @@ func resolve(path string) string {
 //
 // [Result] describes the errors.
 func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
-	return s.inSession(ctx, plan.Pull, o, pull)
+	return s.observed(ctx, plan.Pull, o, pull)
 }
 
 // Push sends the directory's changes to the bucket. With nothing to send, nothing
@@ -120,7 +120,7 @@ func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
 //
 // [Result] describes the other errors.
 func (s *Service) Push(ctx context.Context, o Options) (Result, error) {
-	return s.inSession(ctx, plan.Push, o, push)
+	return s.observed(ctx, plan.Push, o, push)
 }
 
 // ControlPlaneStore returns the namespace's own store, or the root's when solo.

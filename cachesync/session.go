@@ -9,6 +9,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // session is what one call works with: the two sides, its settings, and where it reports.
@@ -20,6 +21,19 @@ type session struct {
 	options   Options
 	report    *report
 	meter     *meter
+}
+
+// observed runs a pull or a push in a span and, unless it is a dry run, counts what it did.
+func (s *Service) observed(ctx context.Context, goal plan.Goal, o Options, work func(context.Context, *session) error) (Result, error) {
+	ctx, end := telemetry.Span(ctx, "sync."+string(goal))
+	r, err := s.inSession(ctx, goal, o, work)
+	if !o.DryRun {
+		telemetry.Sync{
+			Direction: string(goal), Copied: len(r.Copied), Deleted: len(r.Deleted), Conflicts: len(r.Conflicts), Bytes: r.Bytes, Succeeded: err == nil,
+		}.Record(ctx)
+	}
+	end(err)
+	return r, err
 }
 
 // inSession waits for the service's turn, and runs work with the directory locked.
