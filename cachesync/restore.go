@@ -48,6 +48,9 @@ func (s *Service) Restore(ctx context.Context, o RestoreOptions) (Result, error)
 	}
 	work := named.restoreFromBucket
 	if o.FromTrash {
+		if _, err := s.disk.Lstat(s.config.Dir); err != nil { // a mistyped directory would be made, and its trash found empty
+			return Result{}, fmt.Errorf("restore %s: there is no trash to restore from: %w", s.config.Dir, err)
+		}
 		work = named.restoreFromTrash
 	}
 	return s.inSession(ctx, plan.Restore, Options{DryRun: o.DryRun}, work)

@@ -1,6 +1,7 @@
 package cachesync_test
 
 import (
+	"io/fs"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -73,5 +74,17 @@ func TestRestoreNamesAPathThatIsWrong(t *testing.T) {
 			require.ErrorIs(t, err, want)
 			require.ErrorContains(t, err, `"`+path+`"`)
 		}
+	}
+}
+
+func TestRestoreFromTheTrashOfAMissingDirectoryIsAnError(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	c := newCache(t, site)
+	c.dir = c.path("typo")
+	for _, dryRun := range []bool{true, false} {
+		_, err := c.over(site.Open(t)).Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, DryRun: dryRun})
+		require.ErrorIs(t, err, fs.ErrNotExist)
+		require.NoDirExists(t, c.dir)
 	}
 }
