@@ -95,7 +95,13 @@ func (d *directory) loadState(ctx context.Context, m mirror, rep *report) (err e
 	if d.state.Index != index.KindNone { // otherwise the state was removed, and the log means nothing
 		d.replay(ctx, log)
 	}
-	if err := errors.Join(d.checkPlace(ctx, rep), pace.Ended(ctx)); err != nil || !killed {
+	older := d.state.Directory == "" && d.state.Index != index.KindNone
+	if err := errors.Join(d.checkPlace(ctx, rep), pace.Ended(ctx)); err != nil || d.readOnly {
+		return err
+	}
+	// Making the temporary folder hides a sign that an older program's state is a copy. So
+	// that comes after the verdict, which is then stored at once.
+	if err := errors.Join(disk.RemoveAll(d.root, paths.Temp), d.root.Mkdir(paths.Temp, 0o777)); err != nil || (!killed && !older) {
 		return err
 	}
 	return d.save()

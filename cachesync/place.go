@@ -60,7 +60,17 @@ func (d *directory) stampsFit() bool {
 		}
 		anyStamp, anyFile = anyStamp || base.Stamp != "", anyFile || now != ""
 	}
-	return anyFile && !anyStamp
+	return anyFile && !anyStamp && !d.stateFolderSeemsCopied()
+}
+
+// stateFolderSeemsCopied is for a state with no stamps, such as a pull leaves. Every sync
+// leaves an empty temporary folder, which git does not carry, and a copy that keeps times
+// has a state that is older than its folder.
+func (d *directory) stateFolderSeemsCopied() bool {
+	_, noTemp := d.root.Lstat(paths.Temp)
+	stored, noState := d.root.Lstat(paths.State)
+	folder, noFolder := d.root.DescribeFolder(paths.StateFolder)
+	return errors.Join(noTemp, noState, noFolder) != nil || stored.ModTime().Before(folder.Created)
 }
 
 // forgetMissing makes a copy of a state true of the files that came with it.

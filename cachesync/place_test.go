@@ -1,6 +1,7 @@
 package cachesync_test
 
 import (
+	"context"
 	"maps"
 	"os"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+	"github.com/bucketplane/bucketplane/localstore"
 )
 
 // A state is true only of the directory, the mounts and the index that it was made with.
@@ -71,6 +73,42 @@ func TestAStateOfTheFirstReleaseIsJudgedByItsStamps(t *testing.T) {
 		require.Empty(t, clone.over(site.Open(t)).write(c.everything()).push().Deleted)
 		require.Equal(t, []string{"missing"}, c.push().Deleted)
 	})
+}
+
+// The first release stamps no file that it pulls.
+func TestAStateOfTheFirstReleaseWithNoStampsIsJudgedByItsFolder(t *testing.T) {
+	t.Parallel()
+	for name, finish := range map[string]func(*cache, *rig.Site){
+		"git, which carries no empty folder": func(*cache, *rig.Site) {},
+		"git, and then a call for the wrong datastore": func(c *cache, _ *rig.Site) {
+			_, err := c.over(localstore.OpenMemory()).Pull(c.t.Context(), plainly)
+			require.Error(c.t, err)
+		},
+		"git, and then a call that the bucket refuses": func(c *cache, site *rig.Site) {
+			_, err := c.over(rig.Intercept(site.Open(c.t), controlplane.Options{}, func(context.Context, rig.Call, func(context.Context) error) error {
+				return controlplane.ErrAccessDenied
+			})).Pull(c.t.Context(), plainly)
+			require.ErrorIs(c.t, err, controlplane.ErrAccessDenied)
+		},
+		"a backup, which keeps the times": func(c *cache, _ *rig.Site) {
+			require.NoError(c.t, c.disk.Mkdir(c.path(".bucketplane/tmp"), 0o777))
+			yesterday := time.Now().Add(-24 * time.Hour)
+			require.NoError(c.t, c.disk.Chtimes(c.path(statePath), yesterday, yesterday))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			_, c := memoryPair(t, site, files{"kept": "1", "missing": "2"})
+			c.write(files{statePath: regexp.MustCompile(`"directory":"[^"]*",`).ReplaceAllString(c.state(), "")}).remove("missing")
+			require.NotContains(t, c.state(), "stamp")
+
+			duplicate := newMemoryCache(t, site.Open(t)).write(c.everything())
+			finish(duplicate, site)
+			require.Empty(t, duplicate.push().Deleted)
+			require.Equal(t, []string{"missing"}, duplicate.pull().Copied)
+			require.Equal(t, []string{"missing"}, c.push().Deleted)
+		})
+	}
 }
 
 func TestARenameOrARebootIsNoCopy(t *testing.T) {

@@ -27,8 +27,8 @@ type Store struct {
 	logExists bool
 }
 
-// Open takes a directory for one run, and clears away the temporary files of one that
-// died. With readOnly it creates nothing, and the store must not be written to.
+// Open takes a directory for one run. With readOnly it creates nothing, and the store must
+// not be written to.
 func Open(root disk.FS, readOnly bool) (*Store, error) {
 	if !readOnly {
 		if err := disk.MakeFolders(root, paths.StateFolder, 0o777); err != nil {
@@ -54,10 +54,6 @@ func Open(root disk.FS, readOnly bool) (*Store, error) {
 		return nil, errors.New("the directory is in use by another pull or push: try again when that has ended")
 	} else if err != nil || readOnly {
 		return s, err
-	}
-	if err := errors.Join(disk.RemoveAll(root, paths.Temp), root.Mkdir(paths.Temp, 0o777)); err != nil {
-		s.Close()
-		return nil, err
 	}
 	s.hideFromGit()
 	return s, nil
@@ -118,6 +114,7 @@ func describeMirror(datastore, namespace string) string {
 // Save stores the state durably if it has changed, and then drops the pull log, so the
 // state must hold all that the log says. The files that it describes must be flushed
 // first: a state that outlived them would make the next push delete or empty them.
+// The caller provides [paths.Temp], cleared of an earlier run's files.
 func (s *Store) Save(current *State) error {
 	if current.changed {
 		if err := s.write(current); err != nil {
