@@ -114,7 +114,7 @@ func (a *app) runSync(ctx context.Context, call *syncCall, dir string) error {
 		return err
 	}
 
-	printing := a.report(call, result)
+	printing := a.reportSync(call, result)
 	if err == nil || len(result.Copied)+len(result.Deleted) > 0 {
 		confirm(call.summary(result))
 	}
@@ -131,8 +131,8 @@ func (a *app) runSync(ctx context.Context, call *syncCall, dir string) error {
 	return cmp.Or(err, printing)
 }
 
-// report names every path that needs care on stderr, and prints the result.
-func (a *app) report(call *syncCall, r cachesync.Result) error {
+// reportSync names every path that needs care on stderr, and prints the result.
+func (a *app) reportSync(call *syncCall, r cachesync.Result) error {
 	result := syncResult{
 		DryRun: call.dryRun, Copied: array(r.Copied), Deleted: array(r.Deleted), Conflicts: array(r.Conflicts),
 		Warnings: sayProblems("warning", r.Warnings), Failures: sayProblems("failed", r.Failures),
