@@ -31,7 +31,8 @@ func (l *Lease) Acquire(ctx context.Context) (*Hold, error) {
 
 // TryAcquire is [Lease.Acquire] without the wait, and the holder is not told. If the lease
 // is held, the error is a [*HeldError]. If the store was so slow that the hold's time ran out before
-// it could be returned, the error matches [ErrLost].
+// it could be returned, the error matches [ErrLost]. Like Acquire, it keeps trying if the
+// store fails once its fence may exist, so give ctx a deadline if the TTL is long.
 func (l *Lease) TryAcquire(ctx context.Context) (*Hold, error) {
 	return l.newContender(ctx, notAtAll).acquire(ctx)
 }

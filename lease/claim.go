@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
@@ -27,7 +29,15 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	defer context.AfterFunc(h.ctx, cancel)()
 
 	var second ledger
-	err := c.outlastFailures(ctx, h, func() error { return h.create(checking) })
+	mayExist := false // unless it does, there is no fence to abandon
+	err := c.outlastFailures(ctx, h, func() error {
+		err := h.create(checking)
+		mayExist = mayExist || err == nil || errors.Is(err, controlplane.ErrOutcomeUnknown) || failure.Classify(err).Outcome != driver.NotApplied
+		if !mayExist {
+			return outage{err}
+		}
+		return err
+	})
 	if err == nil {
 		h.startRenewing()
 		err = c.outlastFailures(ctx, h, func() (err error) {
@@ -35,7 +45,7 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 			return err
 		})
 	}
-	if lost := h.ended(); lost != nil {
+	if lost := h.ended(); lost != nil && !errors.As(err, new(outage)) {
 		err = fmt.Errorf("fence %d was not granted: %w", fence, lost)
 	}
 	if err != nil {
@@ -59,21 +69,31 @@ func (c *contender) outlastFailures(ctx context.Context, h *Hold, step func() er
 	defer context.AfterFunc(h.ctx, cancel)()
 
 	var giveUp time.Time
+	var last error // the last failure that was the store's own
 	for n := 0; ; n++ {
 		err := step()
 		if n == 0 {
 			giveUp = time.Now().Add(h.timing.holdFor())
 		}
 		answered := err == nil || errors.Is(err, ErrHeld) || errors.Is(err, errLookAgain)
-		if answered || !failure.MayPass(err) || ctx.Err() != nil || time.Now().After(giveUp) {
+		switch {
+		case answered || !failure.MayPass(err) || errors.As(err, new(outage)) || (ctx.Err() != nil && last == nil):
 			return err
+		case ctx.Err() == nil:
+			last = err
+			c.log.WarnContext(ctx, "could not confirm a new fence", "fence", h.Fence(), "error", err.Error())
 		}
-		c.log.WarnContext(ctx, "could not confirm a new fence; trying again", "fence", h.Fence(), "error", err.Error())
-		if pace.Sleep(ctx, failure.Pauses.Delay(n)) != nil {
-			return err
+		if time.Now().After(giveUp) || pace.Sleep(ctx, failure.Pauses.Delay(n)) != nil {
+			return outage{last}
 		}
 	}
 }
+
+// outage is a failure of the store that a claim has stopped waiting out. It is reported as
+// it is, and not as the loss of the hold.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
 
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.

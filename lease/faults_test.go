@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
@@ -223,6 +224,21 @@ func TestChecksThatKeepFailingEndWithTheContextOrWithTheHoldsTime(t *testing.T) 
 			require.Error(w, err)
 			require.InDelta(w, takes.Seconds(), time.Since(start).Seconds(), 2)
 			require.NotContains(w, w.records(), "released-2")
+		})
+	}
+}
+
+func TestACreateThatKeepsFailingIsReportedAsTheStoresFailure(t *testing.T) {
+	for most, fault := range map[time.Duration]faultstore.Fault{20 * time.Second: faultstore.Throttle(), time.Hour: faultstore.LoseRequest()} {
+		simulated(t, func(w world) {
+			process := faultstore.Open(w.Open(w.T), controlplane.Options{})
+			process.Inject(faultstore.Rule{Op: faultstore.Write, Key: "fence-", Fault: fault})
+			ctx, cancel := context.WithTimeout(w.Context(), most)
+			defer cancel()
+			_, err := w.over(process.Provider(), lease.Options{TTL: time.Hour}).Acquire(ctx)
+			require.NoError(w, ctx.Err())
+			require.ErrorContains(w, err, "an injected fault")
+			require.NotErrorIs(w, err, lease.ErrLost)
 		})
 	}
 }

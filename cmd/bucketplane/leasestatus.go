@@ -36,8 +36,8 @@ type statusResult struct {
 	line string
 }
 
-// report adds to a status what changes during a hold, and what only its records tell.
-func (a *app) report(ctx context.Context, name string, s lease.Status) (statusResult, error) {
+// describeLease adds to a status what changes during a hold, and what only its records tell.
+func (a *app) describeLease(ctx context.Context, name string, s lease.Status) (statusResult, error) {
 	r := statusResult{Fence: s.Fence, State: s.State, Holder: s.Holder, Hostname: s.Hostname, PID: s.PID, TTLMs: s.TTL.Milliseconds(),
 		Name: name, Address: s.Address, line: fmt.Sprintf("%s: %s", s.State, describe(s))}
 	if !s.AcquiredAt.IsZero() {
@@ -96,7 +96,7 @@ func (a *app) inspect(ctx context.Context, name string) (statusResult, error) {
 	if err != nil {
 		return statusResult{}, err
 	}
-	return a.report(ctx, name, s)
+	return a.describeLease(ctx, name, s)
 }
 
 func (a *app) leaseStatus() *cobra.Command {
@@ -129,7 +129,7 @@ func (a *app) leaseWatch() *cobra.Command {
 			for s, err := range l.Watch(ctx) {
 				var r statusResult
 				if err == nil {
-					r, err = a.report(ctx, a.leaseName, s)
+					r, err = a.describeLease(ctx, a.leaseName, s)
 				}
 				if err == nil {
 					err = a.print(r, r.line)
