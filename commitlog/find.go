@@ -128,9 +128,12 @@ func (l *Log) extent(ctx context.Context) (int64, marks, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	// If the last slot was deleted before it could be listed, a mark is beyond it.
+	// If compaction has misled the search, a mark is beyond what it found.
 	now, err := l.listMarks(ctx)
-	return max(last, now.highest().Slot), now, err
+	if err == nil && now.mayHaveFreed(last) {
+		err = errOvertaken
+	}
+	return last, now, err
 }
 
 // locate returns a slot at or shortly before the one that holds an entry. It narrows the range

@@ -2,6 +2,7 @@ package commitlog_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/commitlog"
@@ -261,5 +263,20 @@ func TestAReadDoesNotEndOnAStraySealInPlaceOfItsLastBatch(t *testing.T) {
 		})})
 		_, err := read(w.Context(), log, 0)
 		require.ErrorIs(w, err, commitlog.ErrCompacted)
+	})
+}
+
+func TestAReadIsCompleteThoughCompactionRemovesTheBlockStartsThatItIsListing(t *testing.T) {
+	simulated(t, func(w world) {
+		writer, _ := w.writer(1)
+		w.commit(writer, strings.Repeat("x ", 2100)+"last")
+		log, reader := w.process()
+		reader.Inject(faultstore.Rule{Op: faultstore.List, Key: "block-starts", Times: 1, Fault: before(func() {
+			time.Sleep(time.Second) // the marks have been listed by now
+			assert.NoError(w, errors.Join(writer.Compact(w.Context(), 2050, nil), writer.Compact(w.Context(), 2060, nil)))
+		})})
+		got, err := read(w.Context(), log, 2100)
+		require.NoError(w, err)
+		require.Equal(w, "last", got)
 	})
 }

@@ -29,6 +29,7 @@ func (t *trial) writerLease(ctx context.Context) error {
 	if !probed {
 		t.own(t.root, layout.Probe)
 	}
+	t.own(t.root, layout.AgeCheck)
 	holder, err := t.newLease(ctx)
 	if err != nil {
 		return err

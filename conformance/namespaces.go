@@ -104,15 +104,15 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 const pushedFile = "files/conformance.txt"
 
 // requireEmptyRoot skips a case unless the root is free of other people's records, which a
-// move would take. The lease's probe does not count: it says nothing, and is made again
-// wherever it is missing.
+// move would take. The lease's probe and its check of ages do not count: they say nothing,
+// and are made again wherever they are missing.
 func (t *trial) requireEmptyRoot(ctx context.Context) (probed bool, err error) {
 	keys, err := t.root.List(ctx, "")
 	if err != nil {
 		return false, fmt.Errorf("listing the root: %w", err)
 	}
 	probed = slices.Contains(keys, layout.Probe)
-	if keys = slices.DeleteFunc(keys, func(key string) bool { return key == layout.Probe }); len(keys) > 0 {
+	if keys = slices.DeleteFunc(keys, func(key string) bool { return key == layout.Probe || key == layout.AgeCheck }); len(keys) > 0 {
 		return probed, rootInUse(keys...)
 	}
 	return probed, nil

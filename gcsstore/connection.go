@@ -54,7 +54,7 @@ func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) 
 		return handle, nil
 	}
 	// The credentials keep their context for every later refresh, so it must not be ctx.
-	done := c.building.DoChan("", func() (any, error) { return nil, c.build(context.Background()) }) // any is singleflight's type
+	done := c.building.DoChan("", func() (any, error) { return c.build(context.Background()) }) // any is singleflight's type
 	select {
 	case <-ctx.Done():
 		return nil, tokenFailure(ctx.Err())
@@ -62,17 +62,17 @@ func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) 
 		if result.Err != nil {
 			return nil, lookupFailure(result.Err)
 		}
-		return c.built.Load(), nil
+		return result.Val.(*storage.BucketHandle), nil
 	}
 }
 
-func (c *connection) build(ctx context.Context) error {
-	if c.built.Load() != nil {
-		return nil
+func (c *connection) build(ctx context.Context) (*storage.BucketHandle, error) {
+	if handle := c.built.Load(); handle != nil {
+		return handle, nil
 	}
 	client, endpoint, err := c.httpClient(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	watched := cloud.Client(watcher{client.Transport})
 	watched.Timeout = client.Timeout
@@ -84,11 +84,12 @@ func (c *connection) build(ctx context.Context) error {
 	}
 	sdk, err := storage.NewClient(ctx, options...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// The SDK's retry would turn a lost reply into a plain 412.
-	c.built.Store(sdk.Bucket(c.name).Retryer(storage.WithPolicy(storage.RetryNever)))
-	return nil
+	handle := sdk.Bucket(c.name).Retryer(storage.WithPolicy(storage.RetryNever))
+	c.built.Store(handle)
+	return handle, nil
 }
 
 func (c *connection) httpClient(ctx context.Context) (*http.Client, string, error) {
@@ -106,8 +107,12 @@ func (c *connection) httpClient(ctx context.Context) (*http.Client, string, erro
 		return ours, endpoint, nil
 	}
 	next, err := c.authenticating(ctx)
-	return &http.Client{Transport: interruptible{next: next, departs: true}}, endpoint, err
+	return &http.Client{Transport: interruptible{next: next, departs: true, refused: c.forgetCredentials}}, endpoint, err
 }
+
+// forgetCredentials makes the next call look for them again: an agent may have rotated the key's
+// file, which the library reads only once.
+func (c *connection) forgetCredentials() { c.built.Store(nil) }
 
 // Endpoint tells doctor which service this is.
 func (c *connection) Endpoint() string { return c.endpoint }

@@ -3,6 +3,7 @@ package gcsstore_test
 import (
 	"context"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -117,4 +118,16 @@ func TestAClockThatGoogleRefusesIsNamed(t *testing.T) {
 		return nil, &oauth2.RetrieveError{ErrorCode: "invalid_grant", Response: &http.Response{StatusCode: http.StatusBadRequest, Header: date}}
 	})
 	require.ErrorContains(t, open(t, p, option.WithTokenSource(refused)).Put(t.Context(), "k", nil), "set the clock")
+}
+
+func TestAKeyFileIsReadAgainAfterItsKeyWasRefused(t *testing.T) {
+	p, revoked, current := overTLS(t), rig.NewTokenService(t, time.Hour), rig.NewTokenService(t, time.Hour)
+	revoked.Fail(rig.Forever, http.StatusBadRequest)
+	file := filepath.Join(t.TempDir(), "key.json")
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
+	root := open(t, p)
+	require.NoError(t, os.WriteFile(file, rig.ServiceAccountKey(rig.PrivateKey(), revoked.URL), 0o600))
+	require.ErrorContains(t, root.Put(t.Context(), "k", nil), "no Google credentials")
+	require.NoError(t, os.WriteFile(file, rig.ServiceAccountKey(rig.PrivateKey(), current.URL), 0o600))
+	require.NoError(t, root.Put(t.Context(), "k", nil))
 }

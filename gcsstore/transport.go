@@ -1,6 +1,11 @@
 package gcsstore
 
-import "net/http"
+import (
+	"errors"
+	"net/http"
+
+	"github.com/bucketplane/bucketplane/internal/failure"
+)
 
 // departure stands below the credentials, and notes that a request has got past them.
 type departure struct{ next http.RoundTripper }
@@ -25,6 +30,8 @@ type interruptible struct {
 	// departs says that next has a departure below it, so that a request which never got
 	// that far is known not to have been sent.
 	departs bool
+	// refused, if set, is called when the credentials have been turned down.
+	refused func()
 }
 
 func (t interruptible) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -34,14 +41,16 @@ func (t interruptible) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	x.awaitingToken.Store(ok && t.departs)
 	reply, err := t.wait(r)
-	if err == nil {
-		return reply, nil
+	if err != nil {
+		// It is classified here, because the SDK would put its whole text into a span.
+		if status, _, _ := tokenReply(err); status != 0 || x.awaitingToken.Load() {
+			err = tokenFailure(err)
+		}
 	}
-	// It is classified here, because the SDK would put its whole text into a span.
-	if status, _, _ := tokenReply(err); status != 0 || x.awaitingToken.Load() {
-		return nil, tokenFailure(err)
+	if t.refused != nil && (errors.Is(err, failure.ErrCredentials) || (err == nil && reply.StatusCode == http.StatusUnauthorized)) {
+		t.refused()
 	}
-	return nil, err
+	return reply, err
 }
 
 func (t interruptible) wait(r *http.Request) (*http.Response, error) {

@@ -76,10 +76,11 @@ func (c *contender) outlastFailures(ctx context.Context, h *Hold, step func() er
 			giveUp = time.Now().Add(h.timing.holdFor())
 		}
 		answered := err == nil || errors.Is(err, ErrHeld) || errors.Is(err, errLookAgain)
+		ended := ctx.Err() != nil || h.ctx.Err() != nil
 		switch {
-		case answered || !failure.MayPass(err) || errors.As(err, new(outage)) || (ctx.Err() != nil && last == nil):
+		case answered || !failure.MayPass(err) || errors.As(err, new(outage)) || (ended && last == nil):
 			return err
-		case ctx.Err() == nil:
+		case !ended:
 			last = err
 			c.log.WarnContext(ctx, "could not confirm a new fence", "fence", h.Fence(), "error", err.Error())
 		}

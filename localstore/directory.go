@@ -36,6 +36,9 @@ func unapplied(err error) error {
 		return nil
 	case errors.Is(err, errSwampsDirectory):
 		return &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrUnsupported, Err: err, Hint: swampsDirectoryHint}
+	case errors.As(err, new(*damagedError)):
+		return &driver.Error{Outcome: driver.Refused, Err: err, Hint: "An ordinary key can be replaced or deleted. Never delete a lease's record, " +
+			"or its fence may be granted again: free the lease with lease release --force, and the number in the key."}
 	case errors.Is(err, errLocked):
 		return &driver.Error{Outcome: driver.NotApplied, Err: err,
 			Hint: "Another process has the directory's lock. If it is stopped, resume it or end it."}

@@ -92,7 +92,7 @@ type damagedError struct {
 }
 
 func (e *damagedError) Error() string {
-	return fmt.Sprintf("%s is damaged: %v; replace or delete the key", e.path, e.why)
+	return fmt.Sprintf("%s is damaged: %v", e.path, e.why)
 }
 
 func openObject(d disk.FS, path string) (*objectFile, error) {

@@ -101,6 +101,7 @@ func TestAnEndpointThatNamesTheBucketGetsAWarningWithTheRightForm(t *testing.T) 
 	for endpoint, right := range map[string]string{
 		"https://storage.invalid/acme/":             "https://storage.invalid.",
 		"https://acme.s3.eu-west-1.storage.invalid": "https://s3.eu-west-1.storage.invalid.",
+		"https://storage.invalid/acme/prod":         "https://storage.invalid.",
 		"https://acme.storage.invalid":              "",
 		"https://storage.invalid/not-acme":          "",
 	} {
@@ -111,4 +112,18 @@ func TestAnEndpointThatNamesTheBucketGetsAWarningWithTheRightForm(t *testing.T) 
 		require.NoError(t, err)
 		require.Equal(t, right != "", strings.Contains(log.String(), "Write the endpoint as "+right), "%s: %s", endpoint, &log)
 	}
+}
+
+func TestARotatedKeyIsFoundByARequestWhoseAnswerHasNoCode(t *testing.T) {
+	p := rig.New(t, rig.S3).Proxy(t)
+	p.Plant(t, "file", "")
+	objects := open(t, p, once).Objects()
+	t.Setenv("AWS_SESSION_TOKEN", "new")
+	p.Script(func(x *rig.Exchange) {
+		if x.Request.Header.Get("X-Amz-Security-Token") != "new" {
+			x.Deny()
+		}
+	})
+	_, err := objects.Stat(t.Context(), "file")
+	require.NoError(t, err)
 }

@@ -110,10 +110,8 @@ func (r refusal) mayBeAboutTheChecksum() bool {
 	return r.sent.Get("If-Match")+r.sent.Get("If-None-Match") == "" || aboutAHeader.MatchString(r.message)
 }
 
-// blamesCredentials does not count a HEAD's 403, which is more often about one key.
 func (r refusal) blamesCredentials() bool {
-	return r.mayBe("ExpiredToken", "TokenRefreshRequired", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch") &&
-		(r.code != "" || r.status == http.StatusBadRequest)
+	return r.mayBe("ExpiredToken", "TokenRefreshRequired", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch")
 }
 
 var (
@@ -155,7 +153,8 @@ func (b *bucket) send(ctx context.Context, denied string, request func(dialect) 
 		err := request(d)
 		r, refused := asRefusal(err)
 		if !refused {
-			if d != *known && wasUnderstood(err) {
+			// Only a success shows that quotes are wanted: a service that wants none answers them with 412.
+			if d != *known && wasUnderstood(err) && (err == nil || d.quotedETags == known.quotedETags) {
 				b.learn(ctx, known, d)
 			}
 			if err == nil {

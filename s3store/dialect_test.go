@@ -101,15 +101,16 @@ func TestADialectThatDoesNotHelpIsNotKept(t *testing.T) {
 	root := open(t, p, s3store.Config{}).Root()
 	v, err := root.Create(t.Context(), "k", nil)
 	require.NoError(t, err)
-	p.Script(func(x *rig.Exchange) { x.Fail(http.StatusBadRequest, "InvalidArgument", "Something else") })
-	_, err = root.PutIfVersion(t.Context(), "k", nil, v)
-	require.ErrorContains(t, err, "Something else")
-
+	var hiccups atomic.Int32
 	p.Script(func(x *rig.Exchange) {
-		if strings.Contains(x.Request.Header.Get("If-Match"), `"`) { // as on Ceph
+		if hiccups.Add(1) == 1 {
+			x.Fail(http.StatusBadRequest, "InvalidArgument", "Something else")
+		} else if strings.Contains(x.Request.Header.Get("If-Match"), `"`) { // as on Ceph
 			x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "No match")
 		}
 	})
+	_, err = root.PutIfVersion(t.Context(), "k", nil, v)
+	require.Error(t, err)
 	_, err = root.PutIfVersion(t.Context(), "k", nil, v)
 	require.NoError(t, err)
 }

@@ -43,7 +43,9 @@ func (b *bucket) Mistakes() []quirks.Mistake {
 		return nil
 	}
 	right := *given
-	right.Path = strings.TrimSuffix(given.Path, "/"+b.name)
+	if before, _, found := strings.Cut(given.Path+"/", "/"+b.name+"/"); found {
+		right.Path = before
+	}
 	if rest, ok := strings.CutPrefix(given.Host, b.name+"."); ok && serviceHost.MatchString(rest) {
 		right.Host = rest
 	}
@@ -51,8 +53,8 @@ func (b *bucket) Mistakes() []quirks.Mistake {
 		return nil
 	}
 	return []quirks.Mistake{{
-		What: fmt.Sprintf("the endpoint %s holds the bucket's name, so keys go under %s/, where hosts with the right endpoint do not look", given, b.name),
-		Fix:  fmt.Sprintf("Write the endpoint as %s. To go on with what is stored already, also start the prefix with %s/.", &right, b.name),
+		What: fmt.Sprintf("the endpoint %s holds the bucket's name, so keys go where hosts with the right endpoint do not look", given),
+		Fix:  fmt.Sprintf("Write the endpoint as %s. What is stored already is under a folder named %s inside the bucket.", &right, b.name),
 	}}
 }
 

@@ -71,6 +71,9 @@ func (a *app) describeLease(ctx context.Context, name string, s lease.Status) (s
 	if s.TTL > 0 && record.Age > s.TTL*2/5 { // a holder renews every third of its TTL
 		r.line += ", which is overdue"
 	}
+	if s.State == lease.Expired {
+		r.line += " (by the bucket's clock, which doctor checks)"
+	}
 	return r, err
 }
 

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -17,8 +18,10 @@ func main() {
 	ctx := interruptible()
 	a := &app{}
 	cmd, err := a.root().ExecuteContextC(ctx)
-	if err == nil && cmd.HasSubCommands() && cmd.Flags().NArg() > 0 { // --help hid it from cobra
-		err = unknownCommand(cmd, cmd.Flags().Arg(0))
+	if err == nil && cmd.HasSubCommands() && cmd.Flags().NArg() > 0 { // --help or --version hid it from cobra
+		if err = unknownCommand(cmd, cmd.Flags().Arg(0)); cmd.Flags().Changed("version") {
+			err = errors.New("-v is --version, which takes no command: did you mean --verbose?")
+		}
 	}
 	if err != nil && !a.started { // cobra refused the command line
 		err = mistake(err)

@@ -50,6 +50,15 @@ func TestEveryMistakeIsStatusTwoAndTouchesNothing(t *testing.T) {
 		"lease run --floor -1 -- true":           "--floor",
 		"lease run --floor 999999999999 -- true": "--floor",
 		"lease run --held-exit-code 256 -- true": "--held-exit-code",
+		"lease status --name Backup":             "lease's name",
+		"lease run --name= -- true":              "lease's name",
+		"lease run --every 0s -- true":           "--every",
+		"lease run --every 1h --wait 1m -- true": "leave out --wait",
+		"lease run --floor-from-log= -- true":    "log's name",
+		"log append events":                      "no fence",
+		"log append events --fence 0":            "from 1 to",
+		"log read Events":                        "log's name",
+		"log read events --after -1":             "--after",
 		"lease release 7":                        "--force",
 		"lease release --force":                  "FENCE",
 		"lease release --force seven":            "not a fence",
@@ -87,7 +96,7 @@ func TestTheFlagOverridesTheEnvironment(t *testing.T) {
 }
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
-	for line := range strings.SplitSeq(",get,put,rm,ls,pull,push,migrate,enable-v3,doctor,lease,lease run,lease status,lease release", ",") {
+	for line := range strings.SplitSeq(",get,put,rm,ls,pull,push,migrate,enable-v3,doctor,lease,lease run,lease status,lease release,lease ls,lease watch,log,log append,log read,log status,log snapshot", ",") {
 		t.Run(line, func(t *testing.T) {
 			assert.Regexp(t, `Examples:\n(  .*\n)*  .*bucketplane .*`+line, succeed(t, "", strings.Fields(line+" --help")...))
 		})

@@ -39,6 +39,8 @@ var logBugs = []bug{
 		"r.exists = number", `return r.corruptSlot(number, "is missing")`, logSimulation, falselyCorrupt},
 	{"log: a read may end on a stray seal", "commitlog/read.go",
 		"if err == nil && listed.mayHaveFreed(seal) {", "if false {", logSimulation, "a reader stopped at"},
+	{"log: the search for the end is not confirmed", "commitlog/find.go",
+		"	return last, now, err\n", "	return max(last, now.highest().Slot), now, nil\n", check{"regression test", ".", "./commitlog", "TestAReadIsComplete"}, `expected: "last"`},
 	{"log: marks sort downward", "commitlog/keys.go",
 		"m.Slot, m.Through) }\n\nfunc (k keys) parseMark(key string) (m mark, ok bool) {",
 		`1e6-m.Slot, 1e6-m.Through) }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,9 +55,14 @@ func RunSuite(ctx context.Context, d *controlplane.Datastore, log *slog.Logger, 
 	harness.Racers = 4 // some services take seconds for each racer
 
 	log.DebugContext(ctx, "running the conformance suite", "location", d.Root().Location()+"/"+folder)
+	skewed := slices.ContainsFunc(examined, func(f Finding) bool { return f.Check == "clock" && f.Result == Warning })
 	findings := []Finding{describeRun(d, bucket).named("suite")}
 	for _, c := range conformance.Check(ctx, harness).Cases {
-		findings = append(findings, caseFinding(ctx, c).named("suite/"+c.Name))
+		f := caseFinding(ctx, c)
+		if skewed && f.Result == Failed && strings.Contains(f.Detail, "has the Age") {
+			f.Result, f.Next = Warning, "This follows from the finding clock, and the lease allows for it."
+		}
+		findings = append(findings, f.named("suite/"+c.Name))
 	}
 	return append(findings, removeFolder(ctx, d.Root(), folder).named("suite/clean-up")), pace.Ended(ctx)
 }

@@ -43,6 +43,7 @@ func TestBench(t *testing.T) {
 		{"lease", benchLease},
 		{"waiting", benchWaiting},
 		{"cost", benchCost},
+		{"log", benchLog},
 		{"sync", benchSync},
 		{"change", benchChange},
 		{"migrate", benchMigrate},

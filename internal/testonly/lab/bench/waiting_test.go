@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -101,25 +103,40 @@ func (b *bill) on(d *controlplane.Datastore) *controlplane.Datastore {
 // benchCost counts the requests of a simulated day, in memory.
 func benchCost(t *testing.T) {
 	const days = 30
-	var holder, waiter bill
+	var holder, waiter, watcher, follower bill
 	synctest.Test(t, func(t *testing.T) {
 		d := localstore.OpenMemory()
 		hold := acquire(t, newLease(t, holder.on(d), defaultTTL))
 		day, cancel := context.WithTimeout(t.Context(), 24*time.Hour)
 		defer cancel()
+		var idle sync.WaitGroup
+		defer idle.Wait()
+		watched, followed := newLease(t, watcher.on(d), defaultTTL), newLog(t, follower.on(d))
+		idle.Go(func() {
+			for status, err := range watched.Watch(day) {
+				assert.True(t, status.State == lease.Held || errors.Is(err, context.DeadlineExceeded))
+			}
+		})
+		idle.Go(func() {
+			for _, err := range followed.Follow(day, 0) {
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
+			}
+		})
 		_, err := newLease(t, waiter.on(d), defaultTTL).Acquire(day)
 		require.ErrorIs(t, err, lease.ErrHeld)
 		require.NoError(t, hold.Context().Err())
 		require.NoError(t, hold.Release(t.Context()))
 	})
 
-	table := newTable("A 30 s lease for 30 days, at list prices", "Process", "Writes a day", "Listings a day", "Reads a day", "Cost")
-	row := func(name string, b *bill) {
+	table := newTable("A 30 s lease for 30 days, at list prices", "Process", "Writes a day", "Listings a day", "Reads a day", "Cost", "Target", "Met")
+	row := func(name string, b *bill, most float64) {
 		writes, listings, reads := b.calls[rig.Write], b.calls[rig.List], b.calls[rig.Read]+b.calls[rig.Stat]
 		cost := days * (float64(writes+listings)*writePrice + float64(reads)*readPrice)
-		table.add(name, count(writes), count(listings), count(reads), fmt.Sprintf("$%.2f", cost))
+		table.add(name, count(writes), count(listings), count(reads), fmt.Sprintf("$%.2f", cost), fmt.Sprintf("< $%.2f", most), verdict(cost < most))
 	}
-	row("The holder", &holder)
-	row("Each waiter", &waiter)
+	row("The holder", &holder, 2.71)
+	row("Each waiter", &waiter, 2)
+	row("Each watcher", &watcher, 2)
+	row("Each idle follower of a log", &follower, 1.5)
 	table.print()
 }

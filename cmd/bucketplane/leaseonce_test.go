@@ -1,0 +1,64 @@
+//go:build unix
+
+package main_test
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// aPeriod is long enough for no test to see it end.
+const aPeriod = "--name backup --every 876000h"
+
+func TestFiveHostsThatEachComeThreeTimesRunTheJobOnce(t *testing.T) {
+	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
+		log := filepath.Join(t.TempDir(), "log")
+		assert.Equal(t, 7, run(t, site.URL(), underLease(aPeriod, "exit 7")...).status)
+		for range 3 {
+			var hosts []*process
+			for range 5 {
+				hosts = append(hosts, start(t, site.URL(), underLease(aPeriod, `echo ran >> "$1"`, log)...))
+			}
+			for _, host := range hosts {
+				assert.Equal(t, outcome{}, host.wait())
+			}
+		}
+		written, err := os.ReadFile(log)
+		require.NoError(t, err)
+		assert.Equal(t, "ran\n", string(written))
+		requireExit(t, run(t, site.URL(), underLease(aPeriod+" --json", "false")...), 0, `"skipped":"done"`)
+	})
+}
+
+func TestAKilledRunLooksOverdueAndIsRunAgain(t *testing.T) {
+	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
+		url := site.URL()
+		holder := start(t, url, underLease(aPeriod+" --ttl 20s --holder nightly --address host-a:80", "echo holding; cat")...)
+		holder.await("stdout", "holding")
+		requireExit(t, run(t, url, underLease(aPeriod+" --json", "false")...), 0, `"skipped":"held"`)
+		assert.Regexp(t, `^\(writer\) +free.*\nbackup +held: fence 1, taken by nightly .* address host-a:80; last renewed`, succeed(t, url, "lease", "ls"))
+		watcher := start(t, url, "lease", "watch", "--name", "backup")
+		watcher.await("stdout", "held")
+
+		holder.signal(syscall.SIGKILL)
+		time.Sleep(10 * time.Second)
+		assert.Contains(t, succeed(t, url, "lease", "status", "--name", "backup"), "overdue")
+		succeed(t, url, "lease", "release", "--name", "backup", "--force", "1")
+		watcher.await("stdout", "released by force")
+		assert.Equal(t, "2\n", succeed(t, url, underLease(aPeriod, "echo $BUCKETPLANE_FENCE")...))
+	})
+}
+
+func TestAHealthyHolderIsNotOverdue(t *testing.T) {
+	url := t.TempDir()
+	hold(t, url, "--ttl 1h")
+	assert.Regexp(t, `last renewed \S+ ago\n$`, succeed(t, url, "lease", "status"))
+}
