@@ -19,7 +19,8 @@ const marksKept = 64
 //
 // Otherwise it is [Lease.Run], and marks the period if work returns nil and the lease was not
 // lost. So a job that fails or dies is run again by the next call, and so is one whose mark
-// could not be written, which is an error. Make the job safe to repeat.
+// could not be written, which is an error. Make the job safe to repeat, and
+// have it return an error if it stops early.
 //
 // A period is any text of up to 1,024 bytes, such as a date. Periods are only compared for
 // equality, and the last 64 are remembered. Where the store's ages cannot be used, a holder is

@@ -107,7 +107,11 @@ func (l *Lease) campaign(ctx context.Context, last *Hold) (*Hold, error) {
 func (h *Hold) serve(ctx context.Context, work func(context.Context, *Hold) error) error {
 	var failed error
 	err := h.run(ctx, func(working context.Context, h *Hold) error {
-		if failed = work(working, h); failed != nil {
+		failed = work(working, h)
+		if errors.Is(context.Cause(h.ctx), ErrReleased) && (errors.Is(failed, context.Canceled) || errors.Is(failed, ErrReleased)) {
+			failed = nil // work has stepped down by releasing the hold itself
+		}
+		if failed != nil {
 			// A fenced resource can tell work of a successor before a renewal has told us.
 			checking, cancel := context.WithTimeout(working, h.timing.attemptLimit())
 			defer cancel()

@@ -182,3 +182,39 @@ func TestAWatcherSeesEachChangeAndTheHoldersAddress(t *testing.T) {
 		require.Equal(w, []string{"free 0 ", "held 1 host-a:80", "released 1 host-a:80", "held 2 ", "expired 2 "}, seen)
 	})
 }
+
+func TestServeGoesOnIfItsWorkReleasesTheHoldItself(t *testing.T) {
+	simulated(t, func(w world) {
+		require.ErrorIs(w, w.process(nil).Serve(w.Context(), func(ctx context.Context, hold *lease.Hold) error {
+			if hold.Fence() > 1 {
+				return assert.AnError
+			}
+			assert.NoError(w, hold.Release(ctx))
+			<-ctx.Done()
+			return ctx.Err()
+		}), assert.AnError)
+	})
+}
+
+func TestAReleaseThatIsPrunedBetweenTwoLooksIsStillSeenSoon(t *testing.T) {
+	simulated(t, func(w world) {
+		hold := w.acquire(w.over(w.provider(nil), lease.Options{TTL: time.Hour}))
+		time.AfterFunc(61*time.Second, func() {
+			assert.NoError(w, hold.Release(w.Context()))
+			w.cycle(w.process(nil))
+			w.cycle(w.process(nil))
+		})
+		start, watched := time.Now(), make(chan time.Duration)
+		go func() {
+			for status := range w.over(w.provider(nil), lease.Options{TTL: time.Hour}).Watch(w.Context()) {
+				if status.Fence > 1 {
+					break
+				}
+			}
+			watched <- time.Since(start)
+		}()
+		w.acquire(w.over(w.provider(nil), lease.Options{TTL: time.Hour}))
+		require.Less(w, time.Since(start), 66*time.Second)
+		require.Less(w, <-watched, 66*time.Second)
+	})
+}

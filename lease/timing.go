@@ -20,9 +20,10 @@ const (
 	releaseLimit = 10 * time.Second
 
 	// longestLook is the most that a waiter or a watcher lets pass between its cheap looks, and
-	// listEvery the most between its listings.
-	longestLook = 2 * time.Second
-	listEvery   = 20 * time.Second
+	// the next two are the most between their listings.
+	longestLook       = 2 * time.Second
+	waiterListsEvery  = 30 * time.Second
+	watcherListsEvery = 20 * time.Second
 	// standBack lets a waiter look, and then take the few round trips to its create.
 	standBack = longestLook + time.Second
 	// courtesyLimit bounds the requests that tell a holder that it is wanted.

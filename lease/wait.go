@@ -17,12 +17,12 @@ import (
 // A read costs a twelfth of a listing. So it mostly reads the one key that the holder's
 // release would create, and the holder's records when they are due.
 func (c *contender) awaitChance(ctx context.Context) error {
-	for {
+	for look := 1; ; look++ {
 		if err := c.pause(ctx, c.held); err != nil {
 			return err
 		}
-		if c.held.Fence == c.listed.top && time.Since(c.listedAt) < listEvery {
-			if c.mayExist(ctx, layout.Released, c.held.Fence) {
+		if c.held.Fence == c.listed.top && time.Since(c.listedAt) < waiterListsEvery {
+			if c.mayExist(ctx, layout.Released, c.held.Fence) || c.isPruned(ctx, c.held.Fence, look) {
 				return nil
 			}
 		} else if err := c.relist(ctx); err != nil || c.listed.mayHaveMoved() {
@@ -47,6 +47,12 @@ func (c *contender) waitsOn() bool {
 func (l *Lease) mayExist(ctx context.Context, kind layout.LeaseRecord, fence int64) bool {
 	_, err := l.store.Get(ctx, l.folder.Key(kind, fence))
 	return !errors.Is(err, controlplane.ErrNotFound)
+}
+
+// isPruned reports whether a fence's record has gone. After two quick holds its release mark has
+// gone too, and would be looked for in vain. That is rare, so only every other look asks.
+func (l *Lease) isPruned(ctx context.Context, fence int64, look int) bool {
+	return fence > 0 && look%2 == 0 && !l.mayExist(ctx, layout.Fence, fence)
 }
 
 // pause waits before the next look. why is what the last one came to.

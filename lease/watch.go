@@ -41,18 +41,19 @@ func (l *Lease) Watch(ctx context.Context) iter.Seq2[Status, error] {
 // that the likely changes would create, which costs far less.
 func (l *Lease) awaitChange(ctx context.Context, now inspection) error {
 	const soonest = 50 * time.Millisecond
-	next := time.Now().Add(listEvery)
+	next := time.Now().Add(watcherListsEvery)
 	if now.State == Held {
 		next = earliest(next, now.due)
 	}
-	for {
+	for look := 1; ; look++ {
 		if err := pace.Sleep(ctx, min(timing(l.options.TTL).lookEvery(), max(time.Until(next), soonest))); err != nil {
 			return err
 		}
 		unreleased := now.State == Held || now.State == Expired
 		if !time.Now().Before(next) ||
 			(unreleased && l.mayExist(ctx, layout.Released, now.Fence)) ||
-			(now.State != Held && l.mayExist(ctx, layout.Fence, now.top+1)) {
+			(now.State != Held && l.mayExist(ctx, layout.Fence, now.top+1)) ||
+			(now.State != Expired && l.isPruned(ctx, now.Fence, look)) {
 			return nil
 		}
 	}

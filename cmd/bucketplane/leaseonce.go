@@ -36,8 +36,8 @@ func (a *app) runOnce(ctx context.Context, f runFlags, j *job) error {
 	var notRun error
 	ran, err := l.RunOnce(ctx, result.Period, func(_ context.Context, granted *lease.Hold) error {
 		hold = granted
-		if result.ExitCode, notRun = j.run(ctx, hold); notRun != nil || result.ExitCode != 0 {
-			return errCommandFailed
+		if result.ExitCode, notRun = j.run(ctx, hold); notRun != nil || result.ExitCode != 0 || ctx.Err() != nil {
+			return errCommandFailed // many programs exit with 0 when they are told to stop
 		}
 		return nil
 	})

@@ -57,6 +57,15 @@ func TestAKilledRunLooksOverdueAndIsRunAgain(t *testing.T) {
 	})
 }
 
+func TestARunThatIsInterruptedIsNotDoneWhateverItsStatus(t *testing.T) {
+	url := t.TempDir()
+	p := start(t, url, underLease(aPeriod, `trap "exit 0" TERM; `+idle)...)
+	p.await("stdout", "ready")
+	p.signal(syscall.SIGTERM)
+	p.wait()
+	assert.Equal(t, "again\n", succeed(t, url, underLease(aPeriod, "echo again")...))
+}
+
 func TestAHealthyHolderIsNotOverdue(t *testing.T) {
 	url := t.TempDir()
 	hold(t, url, "--ttl 1h")

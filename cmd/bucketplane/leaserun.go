@@ -50,7 +50,8 @@ is stopped cannot do that, so make what CMD writes to check the fence.
 
 With --every, CMD runs once in each period, on whichever host comes first. A host
 that finds it done, or the lease held, exits with 0 at once. A run that fails or is
-killed is run again by the next host that comes.
+killed is run again by the next host that comes. Give each job a --name of its own,
+since a period is done for the whole lease.
 
 Stdout is CMD's, so --json prints its line on stderr.`,
 		Example: `  bucketplane lease run -- printenv BUCKETPLANE_FENCE
@@ -107,6 +108,9 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 
 	child.Grace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
 	child.Signals, child.Notice = signals, say
+	if os.Getenv(datastoreVariable) == "" { // so that a log append goes where its fence came from
+		child.Env = []string{datastoreVariable + "=" + a.url}
+	}
 	j := &job{child}
 	if f.every > 0 {
 		return a.runOnce(ctx, f, j)
@@ -135,7 +139,7 @@ func (j *job) run(ctx context.Context, hold *lease.Hold) (exitCode int, notRun e
 	if err := pace.Ended(ctx); err != nil {
 		return 0, err
 	}
-	j.Env = []string{fenceVariable + "=" + strconv.FormatInt(hold.Fence(), 10)}
+	j.Env = append(j.Env, fenceVariable+"="+strconv.FormatInt(hold.Fence(), 10))
 	return j.Run(hold.Context())
 }
 

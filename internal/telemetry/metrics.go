@@ -141,6 +141,8 @@ func (l Lease) Granted(ctx context.Context, fence int64) (ended func(lost bool))
 	i := current()
 	i.leasesHeld.Add(ctx, 1, l.attributes())
 	i.fence.Record(ctx, fence, l.attributes())
+	i.losses.Add(ctx, 0, l.attributes()) // a counter that first appears at 1 has not been seen to rise
+	i.failedRenewals.Add(ctx, 0, l.attributes())
 	return func(lost bool) {
 		i.leasesHeld.Add(ctx, -1, l.attributes())
 		if lost {
