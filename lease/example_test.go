@@ -6,7 +6,6 @@ import (
 	"log"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,27 +34,18 @@ func Example() {
 	// writing under fence 2
 }
 
-// serve is a daemon: it writes whenever it holds the lease, and contends again after a
-// loss or a failure of the bucket.
-func serve(ctx context.Context, writer *lease.Lease, write func(context.Context, *lease.Hold) error) {
-	for ctx.Err() == nil {
-		if err := writer.Run(ctx, write); err != nil && ctx.Err() == nil {
-			log.Print(err)
-			time.Sleep(time.Second)
-		}
-	}
-}
-
 func TestADaemonGoesOnUnderANewFenceAfterALoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		writer, err := lease.New(localstore.OpenMemory().Provider(), lease.Options{})
 		require.NoError(t, err)
 		fences := make(chan int64)
-		go serve(t.Context(), writer, func(ctx context.Context, hold *lease.Hold) error {
-			fences <- hold.Fence()
-			<-ctx.Done()
-			return nil
-		})
+		go func() {
+			_ = writer.Serve(t.Context(), func(ctx context.Context, hold *lease.Hold) error { // until the test ends
+				fences <- hold.Fence()
+				<-ctx.Done()
+				return nil
+			})
+		}()
 		require.NoError(t, writer.ForceRelease(t.Context(), <-fences))
 		require.EqualValues(t, 2, <-fences) // it noticed at its next renewal, 10 s of fake time later
 	})

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// idleConnections is how many connections a driver keeps for reuse. It is above
+// IdleConnections is how many connections a driver keeps for reuse. It is above
 // any default concurrency, so that waves of calls do not reconnect.
-const idleConnections = 128
+const IdleConnections = 128
 
 // TokenTimeLimit bounds one request for a token. The SDKs make every call wait for the
 // one in flight, so it must be given up well before a lease would be lost.
@@ -17,7 +17,7 @@ const TokenTimeLimit = 4 * time.Second
 // HTTP/2's requests share a connection, and giving one up does not close it: without the
 // pings, every retry would go down the same dead line.
 func Tune(t *http.Transport) {
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = IdleConnections, IdleConnections
 	t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5 * time.Second, PingTimeout: 3 * time.Second}
 }
 
