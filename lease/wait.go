@@ -17,12 +17,13 @@ import (
 // A read costs a twelfth of a listing. So it mostly reads the one key that the holder's
 // release would create, and the holder's records when they are due.
 func (c *contender) awaitChance(ctx context.Context) error {
-	for look := -quickLooks; ; look++ {
+	for look := 1; ; look++ {
 		if err := c.pause(ctx, c.held); err != nil {
 			return err
 		}
 		if c.held.Fence == c.listed.top && time.Since(c.listedAt) < waiterListsEvery {
-			if c.mayExist(ctx, layout.Released, c.held.Fence) || c.isPruned(ctx, c.held.Fence, look) {
+			readingSoon := time.Until(c.nextRead) < 2*longestLook // which would show a pruned fence too
+			if c.mayExist(ctx, layout.Released, c.held.Fence) || (!readingSoon && c.isPruned(ctx, c.held.Fence, look)) {
 				return nil
 			}
 		} else if err := c.relist(ctx); err != nil || c.listed.mayHaveMoved() {
@@ -36,9 +37,6 @@ func (c *contender) awaitChance(ctx context.Context) error {
 		}
 	}
 }
-
-// quickLooks is how many of a wait's first looks come too soon after a listing to ask isPruned.
-const quickLooks = 5
 
 // waitsOn reports whether the holder that was just found is to be waited for.
 func (c *contender) waitsOn() bool {
@@ -55,7 +53,7 @@ func (l *Lease) mayExist(ctx context.Context, kind layout.LeaseRecord, fence int
 // isPruned reports whether a fence's record has gone. After two quick holds its release mark has
 // gone too, and would be looked for in vain. That is rare, so only every other look asks.
 func (l *Lease) isPruned(ctx context.Context, fence int64, look int) bool {
-	return fence > 0 && look > 0 && look%2 == 0 && !l.mayExist(ctx, layout.Fence, fence)
+	return fence > 0 && look%2 == 0 && !l.mayExist(ctx, layout.Fence, fence)
 }
 
 // pause waits before the next look. why is what the last one came to.

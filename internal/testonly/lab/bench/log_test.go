@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
@@ -45,11 +46,11 @@ func fill(t *testing.T, d *controlplane.Datastore, slots, size int) {
 func benchLog(t *testing.T) {
 	table := newTable("The commit log", "Work", "On", "Measured", "Target", "Met")
 	for _, c := range clouds {
-		benchAppends(t, table, c)
-		benchReplay(t, table, c)
+		t.Run("appends on "+c.name, func(t *testing.T) { benchAppends(t, table, c) })
+		t.Run("replay on "+c.name, func(t *testing.T) { benchReplay(t, table, c) })
 	}
-	benchLongLog(t, table)
-	benchReplayMemory(t, table)
+	t.Run("long log", func(t *testing.T) { benchLongLog(t, table) })
+	t.Run("memory", func(t *testing.T) { benchReplayMemory(t, table) })
 	table.print()
 }
 
@@ -112,7 +113,15 @@ func replay(t *testing.T, d *controlplane.Datastore, want int, each func()) {
 func benchReplay(t *testing.T, table *table, c cloud) {
 	const slots, singly = 10_000, 50
 	w := newWire(t, c.kind)
-	fill(t, w.direct.Open(t), slots, 100)
+	// The emulators are slow to take slots one by one, so the log is made in memory and copied.
+	memory := rig.New(t, rig.Memory)
+	fill(t, memory.Open(t), slots, 100)
+	var copying errgroup.Group
+	copying.SetLimit(8)
+	for key, data := range memory.Contents(t) {
+		copying.Go(func() error { w.direct.Plant(t, key, data); return nil })
+	}
+	require.NoError(t, copying.Wait())
 	d := w.Open(t)
 	serial := w.measure(t, func() (err error) {
 		for n := 1; n <= singly && err == nil; n++ {
