@@ -21,7 +21,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 
-.PHONY: test lint compatibility cross tidy dist model torture simulation histories story planted fuzz servers bench
+.PHONY: test lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
 .NOTPARALLEL:
 
 test: $(MINISTACK)/installed $(RELEASED)/bucketplane
@@ -52,14 +52,14 @@ dist:
 model:
 	sh internal/testonly/model/check.sh
 
-torture: simulation histories story planted fuzz
+torture: simulation histories story kvstory planted fuzz
 
 simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
 
-histories story: $(MINISTACK)/installed
+histories story kvstory: $(MINISTACK)/installed
 	BUCKETPLANE_TORTURE=1 go -C $(LAB) test -count=1 -timeout 60m -v ./$@
 
 planted: $(MINISTACK)/installed

@@ -1,0 +1,146 @@
+//go:build unix
+
+package kvstory
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// size is that of a run. In each round of each world, some handovers are followed by one
+// fault. Ministack gets few worlds: with more, it answers too slowly for a lease to be kept.
+type size struct{ s3Worlds, gcsWorlds, rounds, handovers int }
+
+var torture = os.Getenv("BUCKETPLANE_TORTURE") == "1"
+
+const (
+	lostWrites   = "acknowledged writes lost"
+	linearizable = "worlds that Porcupine finds " + string(porcupine.Ok)
+)
+
+func TestNoAcknowledgedWriteIsLostThroughKillsPausesPartitionsAndPushes(t *testing.T) {
+	t.Parallel()
+	run := size{s3Worlds: 1, gcsWorlds: 1, rounds: len(faults), handovers: 1}
+	if torture {
+		run = size{s3Worlds: 2, gcsWorlds: 7, rounds: 12, handovers: 4}
+	}
+	total := play(t, build(t, ""), run)
+	assert.Zero(t, total[lostWrites])
+	assert.Equal(t, run.s3Worlds+run.gcsWorlds, total[linearizable])
+	assert.Positive(t, total["records moved by pushes"])
+}
+
+func TestAPlainPutInPlaceOfTheLogLosesAcknowledgedWrites(t *testing.T) {
+	if !torture {
+		t.Skip("only the long form builds this variant")
+	}
+	// This is not parallel, since ministack cannot carry these worlds beside the others.
+	run := size{s3Worlds: 2, gcsWorlds: 7, rounds: 4, handovers: 1}
+	total := play(t, build(t, "testdata/plainput.go"), run)
+	assert.Positive(t, total[lostWrites])
+	assert.Less(t, total[linearizable], run.s3Worlds+run.gcsWorlds)
+}
+
+func TestAFollowerSendsWritesToTheHolderAndTakesOverAtSIGTERM(t *testing.T) {
+	if torture {
+		t.Skip("it has no long form")
+	}
+	t.Parallel()
+	const outlastsPatience = patience + time.Minute // Only a release can free the lease in time.
+	program, url := build(t, ""), rig.New(t, rig.Directory).URL()
+	var h history
+	holder := start(t, program, url, outlastsPatience)
+	await(t, "the first host to lead", func() bool { return len(holder.fences()) > 0 })
+	follower := start(t, program, url, outlastsPatience)
+
+	var write operation
+	await(t, "a write through the follower", func() bool {
+		write = h.put(follower, "drink", "tea")
+		return write.outcome == done
+	})
+	assert.Equal(t, holder.address, write.host)
+
+	holder.end(t, syscall.SIGTERM)
+	await(t, "the follower to lead", func() bool { return len(follower.fences()) > 0 })
+	read := h.getFresh(follower, "drink")
+	require.Equal(t, done, read.outcome)
+	assert.Equal(t, "tea", read.value)
+}
+
+// play runs worlds side by side. They mostly wait, and t.Parallel would allow only one a core.
+func play(t *testing.T, program string, run size) map[string]int {
+	var worlds sync.WaitGroup
+	total := &figures{counts: map[string]int{}}
+	for kind, count := range map[rig.Kind]int{rig.S3: run.s3Worlds, rig.GCS: run.gcsWorlds} {
+		for i := range count {
+			worlds.Go(func() {
+				t.Run(fmt.Sprintf("%s-%d", kind, i), func(t *testing.T) {
+					w := newWorld(t, kind, program, total)
+					w.live(run, i)
+					w.conclude()
+				})
+			})
+		}
+	}
+	worlds.Wait()
+	var lines strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(total.counts)) {
+		fmt.Fprintf(&lines, "\n%7d %s", total.counts[name], name)
+	}
+	t.Log("in all:", lines.String())
+	return total.counts
+}
+
+func (w *world) live(run size, nth int) {
+	defer w.work()()
+	for round := range run.rounds {
+		for _, f := range append(slices.Repeat([]fault{handOver}, run.handovers), faults[(nth+round)%len(faults)]) {
+			f.strike(w, w.awaitHolder(nil))
+			w.figures.add("holders "+f.name, 1)
+			w.flurry()
+		}
+	}
+	w.figures.add("changes of holder", len(w.holders())-1)
+}
+
+func (w *world) conclude() {
+	for _, o := range w.operations {
+		w.figures.add(o.method+"s "+string(o.outcome), 1)
+	}
+	for i := range w.seats {
+		w.seats[i].process.Load().end(w.t, syscall.SIGTERM)
+	}
+	w.fill(&w.seats[0])
+	w.figures.add(lostWrites, w.readBack())
+	w.figures.add("worlds that Porcupine finds "+string(verdict(w.operations)), 1)
+	for _, p := range w.started {
+		w.figures.add("compactions", len(p.said("compacted a log")))
+		w.figures.add("processes that the log fenced", min(1, len(p.said("has opened it since"))))
+		assert.Empty(w.t, p.said("corrupt"))
+	}
+}
+
+// figures are the counts of all of a run's worlds.
+type figures struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (f *figures) add(name string, n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.counts[name] += n
+}

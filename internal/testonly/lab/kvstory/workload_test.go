@@ -1,0 +1,139 @@
+//go:build unix
+
+package kvstory
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/controlplane"
+)
+
+var sharedKeys = []string{"tea", "coffee"}
+
+func (w *world) uniqueValue() string { return fmt.Sprint("v", w.values.Add(1)) }
+
+// putOnce writes a key that is never written again, so no later write can hide its loss.
+func (w *world) putOnce(p *process) operation {
+	value := w.uniqueValue()
+	return w.put(p, value, value)
+}
+
+// work starts the clients and the pushers. The function that it returns waits for their end.
+func (w *world) work() (finish func()) {
+	var group sync.WaitGroup
+	ctx, cancel := context.WithCancel(context.Background())
+	repeat := func(longestRest time.Duration, step func()) {
+		group.Go(func() {
+			for ctx.Err() == nil {
+				step()
+				select {
+				case <-ctx.Done():
+				case <-time.After(rand.N(longestRest)):
+				}
+			}
+		})
+	}
+	for _, namespace := range []string{"alpha", "beta"} {
+		w.site.Upgrade(w.t, namespace)
+		datastore, scratch := w.site.Open(w.t), w.t.TempDir()
+		repeat(2*ttl, func() { assert.NoError(w.t, w.push(datastore, namespace, filepath.Join(scratch, w.uniqueValue()))) })
+	}
+	for range 4 {
+		repeat(600*time.Millisecond, w.request)
+	}
+	return func() {
+		cancel()
+		group.Wait()
+	}
+}
+
+// flurry makes requests overlap, which those of the resting clients seldom do.
+func (w *world) flurry() {
+	var group sync.WaitGroup
+	for range 3 {
+		group.Go(func() {
+			for range 4 {
+				w.request()
+			}
+		})
+	}
+	group.Wait()
+}
+
+func (w *world) request() {
+	p, key := w.seats[rand.N(len(w.seats))].process.Load(), sharedKeys[rand.N(len(sharedKeys))]
+	if p.hasEnded() {
+		return
+	}
+	switch rand.N(3) {
+	case 0:
+		w.putOnce(p)
+	case 1:
+		w.put(p, key, w.uniqueValue())
+	default:
+		w.getFresh(p, key)
+	}
+}
+
+// push uses a new checkout, since a cache migrates the root's records on its first push only.
+func (w *world) push(d *controlplane.Datastore, namespace, dir string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	// An ordinary record gives the migration something to move.
+	if err := d.Root().Put(ctx, "notes/"+namespace, []byte("ordinary")); err != nil {
+		return err
+	}
+	cache, err := cachesync.New(d, cachesync.Config{Dir: dir, Namespace: namespace})
+	if err != nil {
+		return err
+	}
+	if _, err := cache.Pull(ctx, cachesync.Options{}); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "checkout"), []byte(dir), 0o600); err != nil {
+		return err
+	}
+	result, err := cache.Push(ctx, cachesync.Options{})
+	if err != nil {
+		return err
+	}
+	w.figures.add("pushes", 1)
+	w.figures.add("records moved by pushes", len(result.Migration.Moved))
+	return nil
+}
+
+// readBack reads every key from a new process, which knows only what the bucket holds. It
+// returns how many of the keys that were written once, and acknowledged, are missing.
+func (w *world) readBack() (lost int) {
+	p := w.seats[0].process.Load()
+	w.awaitHolder(nil)
+	for _, key := range sharedKeys {
+		await(w.t, "a fresh read", func() bool { return w.getFresh(p, key).outcome == done })
+	}
+	// After a fresh read the only host's own copy is up to date.
+	for _, o := range slices.Clone(w.operations) {
+		if o.method != http.MethodPut || o.key != o.value {
+			continue
+		}
+		var read operation
+		await(w.t, "a read", func() bool {
+			read = w.send(p, operation{method: http.MethodGet, key: o.key}, "")
+			return read.outcome == done
+		})
+		if o.outcome == done && read.value != o.value {
+			lost++
+		}
+	}
+	return lost
+}
