@@ -195,7 +195,7 @@ func (s *simulation) readAnywhere(random *rand.Rand) {
 			status, err := p.log.Inspect(s.Context())
 			s.truth.checkStatus(p.Name, before, status, err)
 		} else {
-			s.truth.checkEntries(p.Name, p.log, max(before.Last-random.Int64N(12), 0))
+			_ = s.truth.checkEntries(p.Name, p.log, max(before.Last-random.Int64N(12), 0)) // a fault may end it
 		}
 	}
 }

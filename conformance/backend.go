@@ -35,17 +35,17 @@ func (b *backEnd) cases(everyCondition bool) []testCase {
 		{name: "driver-swap", run: on(swap), fix: "Pass the condition on to the service, and give one version, which changes with the bytes, from every method"},
 		{name: "driver-metadata", run: on(metadata), fix: "Store the metadata with the bytes, in place of any before"},
 		{name: "driver-folders", run: on(listFolders), fix: "Honour ListOptions.ByFolder, and end each folder's whole name in a slash"},
-		{name: "driver-swap-race", run: b.swapRace, fix: "Use the service's own conditional write, and not a check of the version followed by a write"},
+		{name: "driver-swap-race", run: (*trial).swapRace, fix: "Use the service's own conditional write, and not a check of the version followed by a write"},
 	}
 	if everyCondition {
-		cases = append(cases, testCase{name: "driver-conditions", run: b.conditions, fix: "Pass every condition on to the service, and let none hold for a missing key"})
+		cases = append(cases, testCase{name: "driver-conditions", run: (*trial).conditions, fix: "Pass every condition on to the service, and let none hold for a missing key"})
 	}
 	return cases
 }
 
 // conditions asks the bare driver, since a store makes up for a delete that has no condition.
-func (b *backEnd) conditions(t *trial, ctx context.Context) error {
-	d, err := b.datastore(ctx)
+func (t *trial) conditions(ctx context.Context) error {
+	d, err := t.harness.backEnd.datastore(ctx)
 	if err != nil {
 		return err
 	}
@@ -70,10 +70,10 @@ func (b *backEnd) conditions(t *trial, ctx context.Context) error {
 }
 
 // swapRace uses records, so that the trial removes them.
-func (b *backEnd) swapRace(t *trial, ctx context.Context) error {
+func (t *trial) swapRace(ctx context.Context) error {
 	racers := make([]*controlplane.Store, t.racers())
 	for i := range racers {
-		d, err := b.datastore(ctx)
+		d, err := t.harness.backEnd.datastore(ctx)
 		if err != nil {
 			return err
 		}

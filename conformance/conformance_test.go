@@ -57,6 +57,7 @@ func controlRecords(t *testing.T, site *rig.Site) (keys []string) {
 }
 
 func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()

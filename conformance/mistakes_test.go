@@ -75,7 +75,7 @@ func (s likeLister) List(ctx context.Context, prefix string) ([]string, error) {
 type reinserter struct{ store }
 
 func (s reinserter) Put(ctx context.Context, key string, data []byte) error {
-	if err := s.store.Delete(ctx, key); err != nil {
+	if err := s.Delete(ctx, key); err != nil {
 		return err
 	}
 	time.Sleep(time.Millisecond)

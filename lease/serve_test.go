@@ -206,8 +206,8 @@ func TestAReleaseThatIsPrunedBetweenTwoLooksIsStillSeenSoon(t *testing.T) {
 		})
 		start, watched := time.Now(), make(chan time.Duration)
 		go func() {
-			for status := range w.over(w.provider(nil), lease.Options{TTL: time.Hour}).Watch(w.Context()) {
-				if status.Fence > 1 {
+			for status, err := range w.over(w.provider(nil), lease.Options{TTL: time.Hour}).Watch(w.Context()) {
+				if !assert.NoError(w, err) || status.Fence > 1 {
 					break
 				}
 			}

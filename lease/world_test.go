@@ -43,6 +43,9 @@ func simulated(t *testing.T, scenario func(world)) {
 func everywhere(t *testing.T, scenario func(world)) {
 	t.Parallel()
 	t.Run("simulated", func(t *testing.T) { simulated(t, scenario) })
+	if testing.Short() {
+		return
+	}
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
 		scenario(world{t, site})
@@ -51,6 +54,7 @@ func everywhere(t *testing.T, scenario func(world)) {
 
 // throughProxy runs a scenario on each emulator. Its second world is behind the proxy.
 func throughProxy(t *testing.T, scenario func(direct, behind world, proxy *rig.Proxy)) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()

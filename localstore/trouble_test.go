@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/lease"
 	"github.com/bucketplane/bucketplane/localstore"
 )
@@ -48,9 +49,7 @@ func loops(t *testing.T, n int, work func(context.Context)) {
 }
 
 func TestALeaseIsKeptBesideLoopsThatListManyRecords(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it lasts for a TTL")
-	}
+	rig.Slow(t)
 	dir := t.TempDir()
 	require.NoError(t, open(t, dir).Root().Put(t.Context(), "jobs/first", nil))
 	folder := filepath.Dir(fileOf(t, dir, "first"))

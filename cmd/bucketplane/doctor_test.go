@@ -27,6 +27,7 @@ func TestDoctorPassesASoundDatastoreBesideAHolder(t *testing.T) {
 }
 
 func TestDoctorRemovesItsScratchKeysAfterCtrlC(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
@@ -60,6 +61,7 @@ func TestAFullDoctorRunsTheSuiteBesideAHolderAndLeavesNothing(t *testing.T) {
 }
 
 func TestAFullDoctorFailsWhatOnlyTheSuiteFindsAndTidiesUpAfterCtrlC(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	site := rig.New(t, rig.S3)
 	proxy := site.Proxy(t)

@@ -140,6 +140,7 @@ func TestAScriptThatCannotStartIsToldWhatItLacks(t *testing.T) {
 }
 
 func TestKillingLeaseRunEndsTheCommandsWholeGroup(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	p := start(t, t.TempDir(), underLease("", `sleep 1; sleep 150 & echo $$ $!; wait`)...)
 	p.await("stdout", "\n")

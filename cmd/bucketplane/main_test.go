@@ -180,6 +180,7 @@ func requireExit(t *testing.T, o outcome, status int, says string) {
 
 // eachSideBySide is rig.EachShared for a test that mostly waits.
 func eachSideBySide(t *testing.T, test func(*testing.T, *rig.Site)) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()

@@ -30,6 +30,7 @@ type secured struct {
 
 // eachSecured runs a test that mostly waits on each emulator. Tokens last for the given time.
 func eachSecured(t *testing.T, lifetime time.Duration, test func(*testing.T, secured)) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
@@ -67,6 +68,7 @@ func TestALeaseOutlastsAConnectionThatGoesSilent(t *testing.T) {
 }
 
 func TestALeaseOutlastsOneRequestForATokenThatFails(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for _, status := range []int{rig.NeverAnswer, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
@@ -123,6 +125,7 @@ func TestWritesWorkInFIPSMode(t *testing.T) {
 }
 
 func TestAWaiterOutlastsAnOutage(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
@@ -141,6 +144,7 @@ func TestAWaiterOutlastsAnOutage(t *testing.T) {
 }
 
 func TestABucketThatHasNeverAnsweredIsNotWaitedFor(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	proxy := rig.New(t, rig.S3).Proxy(t)
 	proxy.Script((*rig.Exchange).Drop)
@@ -148,6 +152,7 @@ func TestABucketThatHasNeverAnsweredIsNotWaitedFor(t *testing.T) {
 }
 
 func TestATryKeepsItsTimeLimitBesideAStoppedProcessWithTheDirectorysLock(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	succeed(t, dir, "put", "k")
@@ -183,6 +188,7 @@ func TestAnEndpointThatEndsInTheBucketIsWarnedOfAndFailsDoctor(t *testing.T) {
 }
 
 func TestDoctorFailsAStoreThatWasStartedInSwampsDirectory(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	succeed(t, dir, "put", "k")

@@ -19,15 +19,15 @@ import (
 // Each header is cut to a whole second, and the drivers take one second off.
 const Resolution = 2 * time.Second
 
-// Writer and Reader are the two halves of a store that tells ages.
-type (
-	Writer interface {
-		Put(ctx context.Context, key string, data []byte) error
-	}
-	Reader interface {
-		Read(ctx context.Context, key string) (controlplane.Record, error)
-	}
-)
+// Writer is the half of a store that writes.
+type Writer interface {
+	Put(ctx context.Context, key string, data []byte) error
+}
+
+// Reader is the half of a store that tells ages.
+type Reader interface {
+	Read(ctx context.Context, key string) (controlplane.Record, error)
+}
 
 // Excess returns how much to take off each age that a root store reports. It writes a
 // scratch record and reads it back: whatever age that has may be the clocks' difference.

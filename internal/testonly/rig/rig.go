@@ -37,6 +37,14 @@ func MainSideBySide(m *testing.M) {
 	Main(m)
 }
 
+// Slow skips a test that waits in real time, under go test -short.
+func Slow(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it waits in real time")
+	}
+}
+
 // Isolate gives this process and its children static credentials, and keeps the
 // SDKs away from metadata services and from the user's own settings. The settings
 // stay if the user asked for their own S3 bucket to be tested.

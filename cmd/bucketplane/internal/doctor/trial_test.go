@@ -30,6 +30,7 @@ func notImplemented(x *rig.Exchange) { x.Fail(http.StatusNotImplemented, "NotImp
 func refuse(x *rig.Exchange)         { x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "no") }
 
 func TestAFaultyServiceFailsOnlyIfTheLeaseNeedsWhatItLacks(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	ignore := (*rig.Exchange).IgnoreCondition
 	tests := map[string]struct {
@@ -75,6 +76,7 @@ func TestAFaultyServiceFailsOnlyIfTheLeaseNeedsWhatItLacks(t *testing.T) {
 }
 
 func TestACacheThatServesOldBytesIsUnsafe(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
@@ -89,6 +91,7 @@ func TestACacheThatServesOldBytesIsUnsafe(t *testing.T) {
 }
 
 func TestEachMissingPermissionIsNamed(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	tests := map[string]struct {
 		denied  []rig.Op
@@ -130,6 +133,7 @@ func TestEachMissingPermissionIsNamed(t *testing.T) {
 }
 
 func TestCredentialsThatCanCreateAndNotReplaceCannotRenew(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	site := rig.New(t, rig.GCS)
 	proxy := site.Proxy(t)
@@ -146,6 +150,7 @@ func TestCredentialsThatCanCreateAndNotReplaceCannotRenew(t *testing.T) {
 }
 
 func TestThrottlingAndLostRepliesAreNotFindings(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	tests := map[string]func() func(*rig.Exchange){
 		"one write a second for each key": func() func(*rig.Exchange) {
@@ -192,6 +197,7 @@ func TestThrottlingAndLostRepliesAreNotFindings(t *testing.T) {
 }
 
 func TestAWrongEndpointIsOneFinding(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
