@@ -59,11 +59,12 @@ func (h *host) throughLog(w http.ResponseWriter, r *http.Request, c change) bool
 		return false
 	}
 	index, err := h.commit(t, c)
+	unapplied := err == nil && h.replica.await(r.Context(), index) != nil
 	switch {
-	case errors.Is(err, controlplane.ErrOutcomeUnknown):
+	case unapplied || errors.Is(err, controlplane.ErrOutcomeUnknown):
 		http.Error(w, "the change may have been made: read the key to see", http.StatusGatewayTimeout)
 	case err != nil:
 		http.Error(w, "the change was not made: try again", http.StatusServiceUnavailable)
 	}
-	return err == nil && h.replica.await(r.Context(), index) == nil
+	return err == nil && !unapplied
 }
