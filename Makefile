@@ -12,7 +12,7 @@ LINTER    := .tools/golangci-lint-$(LINTER_VERSION)
 APIDIFF   := .tools/apidiff-$(APIDIFF_VERSION)
 RELEASED  := .tools/release-1
 LAB       := internal/testonly/lab
-TAGS      := bench,planted,servers
+TAGS      := bench,kvstory,planted,servers
 FUZZTIME  ?= 60s
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
@@ -59,7 +59,10 @@ simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
 
-histories story kvstory: $(MINISTACK)/installed
+kvstory: $(MINISTACK)/installed
+	go -C $(LAB) test -count=1 -timeout 60m -v -tags kvstory ./kvstory
+
+histories story: $(MINISTACK)/installed
 	BUCKETPLANE_TORTURE=1 go -C $(LAB) test -count=1 -timeout 60m -v ./$@
 
 planted: $(MINISTACK)/installed

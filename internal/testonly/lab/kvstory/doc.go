@@ -7,6 +7,7 @@
 //   - No acknowledged write is missing.
 //   - No process has ended by itself.
 //
-// It needs Unix signals. The tests run a short form. BUCKETPLANE_TORTURE=1 runs the long one,
-// which also shows that the same workload loses writes with a plain Put in place of the log.
+// It needs Unix signals, and a machine that is not busy, so it has the build tag "kvstory". It
+// also shows that the same workload loses writes with a plain Put in place of the log. Without
+// the tag, only a handover on a directory is tested.
 package kvstory

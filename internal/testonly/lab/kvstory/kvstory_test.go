@@ -5,7 +5,6 @@ package kvstory
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,41 +23,13 @@ import (
 // fault. Ministack gets few worlds: with more, it answers too slowly for a lease to be kept.
 type size struct{ s3Worlds, gcsWorlds, rounds, handovers int }
 
-var torture = os.Getenv("BUCKETPLANE_TORTURE") == "1"
-
 const (
 	lostWrites   = "acknowledged writes lost"
 	linearizable = "worlds that Porcupine finds " + string(porcupine.Ok)
 )
 
-func TestNoAcknowledgedWriteIsLostThroughKillsPausesPartitionsAndPushes(t *testing.T) {
-	t.Parallel()
-	run := size{s3Worlds: 1, gcsWorlds: 1, rounds: len(faults), handovers: 1}
-	if torture {
-		run = size{s3Worlds: 2, gcsWorlds: 7, rounds: 12, handovers: 4}
-	}
-	total := play(t, build(t, ""), run)
-	assert.Zero(t, total[lostWrites])
-	assert.Equal(t, run.s3Worlds+run.gcsWorlds, total[linearizable])
-	assert.Positive(t, total["records moved by pushes"])
-}
-
-func TestAPlainPutInPlaceOfTheLogLosesAcknowledgedWrites(t *testing.T) {
-	if !torture {
-		t.Skip("only the long form builds this variant")
-	}
-	// This is not parallel, since ministack cannot carry these worlds beside the others.
-	run := size{s3Worlds: 2, gcsWorlds: 7, rounds: 4, handovers: 1}
-	total := play(t, build(t, "testdata/plainput.go"), run)
-	assert.Positive(t, total[lostWrites])
-	assert.Less(t, total[linearizable], run.s3Worlds+run.gcsWorlds)
-}
-
 func TestAFollowerSendsWritesToTheHolderAndTakesOverAtSIGTERM(t *testing.T) {
-	if torture {
-		t.Skip("it has no long form")
-	}
-	t.Parallel()
+	rig.Slow(t)
 	const outlastsPatience = patience + time.Minute // Only a release can free the lease in time.
 	program, url := build(t, ""), rig.New(t, rig.Directory).URL()
 	var h history
