@@ -81,7 +81,7 @@ func (l syncLock) take(ctx context.Context) error {
 			return err
 		}
 		// A live holder may rewrite the same bytes, which on S3 keeps the version. Its
-		// age then falls, whatever the bucket's clocks say.
+		// age then falls, unless the replies' clock is so far behind that every age is zero.
 		if info.Version != watched.Version || info.Age < watched.Age {
 			since = time.Now()
 		}
