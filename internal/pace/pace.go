@@ -25,6 +25,10 @@ func (b Backoff) Delay(n int) time.Duration {
 
 // Sleep waits for d. It returns Ended(ctx) as soon as that is not nil.
 func Sleep(ctx context.Context, d time.Duration) error {
+	// Inside testing/synctest, timers that are due at once can crash the race detector.
+	if d <= 0 {
+		return Ended(ctx)
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
