@@ -48,6 +48,7 @@ type Service struct {
 	datastore *controlplane.Datastore
 	store     *controlplane.Store
 	disk      disk.FS
+	transfers *transfers
 	lockTTL   time.Duration
 	turn      chan struct{}
 }
@@ -70,9 +71,10 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	if holdsDatastore(c.Dir, d.Location()) {
 		return nil, fmt.Errorf("cachesync: the datastore %s is inside the directory to sync: keep them apart", d.Location())
 	}
+	transfers := newTransfers(c.Concurrency)
 	c.Concurrency = cmp.Or(c.Concurrency, 32)
 
-	s := &Service{config: c, datastore: d, store: d.Root(), disk: disk.System, lockTTL: 30 * time.Second, turn: make(chan struct{}, 1)}
+	s := &Service{config: c, transfers: transfers, datastore: d, store: d.Root(), disk: disk.System, lockTTL: 30 * time.Second, turn: make(chan struct{}, 1)}
 	if c.Namespace != "" {
 		if s.store, err = d.Namespace(c.Namespace); err != nil {
 			return nil, err

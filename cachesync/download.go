@@ -27,9 +27,7 @@ func (e *executor) download(ctx context.Context, c *change) error {
 		if err != nil {
 			return onDiskShortOf(staged.Shortfall(1), err)
 		}
-		release := e.takeSlot()
 		object, err = e.bucket.Download(ctx, c.Path, c.Entry, io.MultiWriter(staged, &c.progress), staged.Reset)
-		release()
 		switch {
 		case staged.Err() != nil:
 			return onDiskShortOf(staged.Shortfall(c.Entry.Size), staged.Err())

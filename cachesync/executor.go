@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
@@ -30,8 +29,7 @@ type executor struct {
 	// beforeReplacing, if set, is the last say before a local file is written or deleted.
 	beforeReplacing func(context.Context, *change) error
 
-	slots  chan struct{} // see takeSlot
-	synced int           // how many files had a base at the start
+	synced int // how many files had a base at the start
 
 	mu            sync.Mutex
 	deleted       paths.Set
@@ -40,7 +38,7 @@ type executor struct {
 }
 
 func newExecutor(s *session, goal plan.Goal) *executor {
-	return &executor{session: s, goal: goal, slots: make(chan struct{}, s.config.Concurrency), synced: len(s.state.Files), deleted: paths.Set{}}
+	return &executor{session: s, goal: goal, synced: len(s.state.Files), deleted: paths.Set{}}
 }
 
 // carryOutAll returns an error only to stop the whole sync. What concerns one path goes
@@ -48,8 +46,7 @@ func newExecutor(s *session, goal plan.Goal) *executor {
 func (e *executor) carryOutAll(ctx context.Context, changes []*change) error {
 	var mu sync.Mutex
 	var crowdedOut []*change
-	// There are more workers than slots, so that the wire is busy while files are flushed.
-	err := parallel.Each(ctx, 2*min(e.config.Concurrency, len(changes)), changes, func(ctx context.Context, c *change) error {
+	err := e.eachChange(ctx, changes, func(ctx context.Context, c *change) error {
 		err := e.carryOut(ctx, c)
 		if _, full := errors.AsType[noRoom](err); full {
 			mu.Lock()
@@ -145,7 +142,6 @@ func (e *executor) take(ctx context.Context, c *change, step plan.Step) error {
 }
 
 func (e *executor) look(ctx context.Context, c *change) error {
-	defer e.takeSlot()()
 	object, err := e.bucket.Look(ctx, c.Path, c.Entry)
 	if err != nil {
 		return err
@@ -169,13 +165,6 @@ func (e *executor) agree(c *change) error {
 	}
 	c.base = c.baseFor(e.goal, c.Object, c.local.Stamp)
 	return nil
-}
-
-// takeSlot waits until fewer than Concurrency files have a request under way. It
-// needs no context: those files give up their slots when theirs ends.
-func (e *executor) takeSlot() (release func()) {
-	e.slots <- struct{}{}
-	return func() { <-e.slots }
 }
 
 func (e *executor) noteCopied(path, sha256 string, size int64) {

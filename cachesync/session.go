@@ -17,6 +17,7 @@ type session struct {
 	*directory
 	bucket    *remote.Bucket
 	datastore *controlplane.Datastore
+	transfers *transfers
 	config    Config
 	options   Options
 	report    *report
@@ -45,8 +46,8 @@ func (s *Service) inSession(ctx context.Context, goal plan.Goal, o Options, work
 			return err
 		}
 		defer dir.close()
-		return work(ctx, &session{
-			directory: dir, datastore: s.datastore, config: s.config, options: o, report: &rep, meter: &meter{report: s.config.Progress},
+		return work(s.transfers.attach(ctx), &session{
+			directory: dir, transfers: s.transfers, datastore: s.datastore, config: s.config, options: o, report: &rep, meter: &meter{report: s.config.Progress},
 			bucket: remote.New(remote.Config{
 				Datastore: s.datastore, Namespace: s.config.Namespace, Concurrency: s.config.Concurrency, LockTTL: s.lockTTL, Warn: rep.warn,
 			}),

@@ -29,7 +29,6 @@ func (e *executor) upload(ctx context.Context, c *change) error {
 		if err != nil && c.snapshot == nil { // a database's sidecar may be gone, and its snapshot must still be sent
 			return onDisk(err)
 		}
-		defer e.takeSlot()()
 		body := content.Verified(source, c.local.Content, func(bytes int) { c.progress.moved(bytes / 2) }) // a cloud's driver reads twice, first for a checksum
 		if stored, err = e.bucket.Upload(ctx, c.Path, body, c.local.SHA256, e.state.PushID, c.Object); err != nil {
 			return err
@@ -42,7 +41,6 @@ func (e *executor) upload(ctx context.Context, c *change) error {
 
 func (e *executor) deleteInBucket(ctx context.Context, c *change, step plan.Step) error {
 	if step == plan.DeleteObject && !e.options.DryRun {
-		defer e.takeSlot()()
 		if err := e.bucket.Delete(ctx, c.Path, c.Object); err != nil {
 			return err
 		}
