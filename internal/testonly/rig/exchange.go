@@ -48,6 +48,7 @@ func (x *Exchange) Forward() *Reply {
 	must(err)
 	request.Header = x.Request.Header.Clone()
 	request.Header.Del("Expect")
+	request.Host = x.Request.Host // it is signed, and MinIO checks signatures
 	reply, err := x.proxy.transport.RoundTrip(request)
 	if err != nil {
 		return x.reply

@@ -70,7 +70,10 @@ func Isolate() {
 const Secret = "static-secret-for-tests"
 
 // Shutdown stops the processes that the rig started.
-func Shutdown() { ministack.stop() }
+func Shutdown() {
+	ministack.stop()
+	stopLaunched()
+}
 
 func must(err error) {
 	if err != nil {

@@ -45,7 +45,7 @@ type Site struct {
 // New returns a fresh site.
 func New(t testing.TB, kind Kind) *Site {
 	t.Helper()
-	name := "test-" + strings.ToLower(rand.Text()[:12])
+	name := newSiteName()
 	s := &Site{Kind: kind}
 	switch kind {
 	case S3:
@@ -72,6 +72,8 @@ func New(t testing.TB, kind Kind) *Site {
 	}
 	return s
 }
+
+func newSiteName() string { return "test-" + strings.ToLower(rand.Text()[:12]) }
 
 // URL returns the site's address, for anystore or the command. Memory has none.
 func (s *Site) URL() string {

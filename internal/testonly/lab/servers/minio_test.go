@@ -3,8 +3,6 @@
 package servers
 
 import (
-	"context"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,7 +23,7 @@ import (
 )
 
 func TestMinIO(t *testing.T) {
-	s := startMinIO(t, find(t, "BUCKETPLANE_MINIO", "minio"))
+	s := startMinIO(t, rig.FindProgram(t, "BUCKETPLANE_MINIO", "minio"))
 	s.check(t)
 
 	t.Run("checks signatures", func(t *testing.T) {
@@ -75,7 +72,7 @@ func (s server) confinesToOneNamespace(t *testing.T) {
 }
 
 func TestAMinIOThatIgnoresCreateOnlyGetsNoLease(t *testing.T) {
-	url := startMinIO(t, find(t, "BUCKETPLANE_OLD_MINIO", "minio-2024.02.06")).url("old")
+	url := startMinIO(t, rig.FindProgram(t, "BUCKETPLANE_OLD_MINIO", "minio-2024.02.06")).url("old")
 	status, stdout, stderr := bucketplane(t, url, "lease", "run", "--", "echo", "ran")
 	assert.Equal(t, 1, status)
 	assert.Empty(t, stdout)
@@ -88,16 +85,7 @@ func TestAMinIOThatIgnoresCreateOnlyGetsNoLease(t *testing.T) {
 
 // startMinIO runs a server with one bucket, on loopback, until the test ends.
 func startMinIO(t *testing.T, program string) server {
-	dir, address, user := t.TempDir(), fmt.Sprint("127.0.0.1:", rig.FreePort()), os.Getenv("AWS_ACCESS_KEY_ID")
-	exited := launch(t, dir, program, []string{"server", "--quiet", "--address", address, filepath.Join(dir, "data")},
-		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_ROOT_USER="+user, "MINIO_ROOT_PASSWORD="+rig.Secret)
-
-	s := server{endpoint: "http://" + address, bucket: "bucketplane", warnings: []string{"conditional-delete"}}
-	client := s3.New(s3.Options{Region: "us-east-1", BaseEndpoint: &s.endpoint, UsePathStyle: true, RetryMaxAttempts: 1,
-		Credentials: credentials.NewStaticCredentialsProvider(user, rig.Secret, "")})
-	awaitServer(t, exited, func(ctx context.Context) error {
-		_, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &s.bucket})
-		return err
-	})
-	return s
+	minIO := rig.StartMinIO(t, program)
+	minIO.StopAfter(t)
+	return server{endpoint: minIO.Endpoint, bucket: minIO.NewSite(t).Bucket, warnings: []string{"conditional-delete"}}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,7 +20,7 @@ func TestSeaweedFS(t *testing.T) { startSeaweedFS(t).check(t) }
 // startSeaweedFS runs a master, a volume server, a filer and the S3 gateway in one
 // process, on loopback, until the test ends.
 func startSeaweedFS(t *testing.T) server {
-	program := find(t, "BUCKETPLANE_SEAWEEDFS", "weed")
+	program := rig.FindProgram(t, "BUCKETPLANE_SEAWEEDFS", "weed")
 	dir := t.TempDir()
 	identities := filepath.Join(dir, "s3.json")
 	require.NoError(t, os.WriteFile(identities, fmt.Appendf(nil,
@@ -34,13 +35,24 @@ func startSeaweedFS(t *testing.T) server {
 		// No flag moves this socket, and a killed server leaves it behind.
 		t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[2*i+1])) })
 	}
-	exited := launch(t, dir, program, args)
+	weed := rig.Launch(t, dir, program, args)
+	weed.StopAfter(t)
 
 	// Sixteen racers would take it some twenty seconds to settle.
 	s := server{endpoint: fmt.Sprintf("http://127.0.0.1:%d", ports[0]), bucket: "bucketplane", racers: 2}
 	d, err := s.open(t, "ready")
 	require.NoError(t, err)
 	// SeaweedFS creates a bucket at its first write.
-	awaitServer(t, exited, func(ctx context.Context) error { return d.Root().PutOnce(ctx, "ready", []byte("ready")) })
+	weed.Await(t, func(ctx context.Context) error { return d.Root().PutOnce(ctx, "ready", []byte("ready")) })
 	return s
+}
+
+func freePorts(t *testing.T, n int) (ports []int) {
+	for range 10 * n {
+		if port := rig.FreePort(); !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+	}
+	require.GreaterOrEqual(t, len(ports), n)
+	return ports[:n]
 }
