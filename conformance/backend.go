@@ -36,6 +36,8 @@ func (b *backEnd) cases(everyCondition bool) []testCase {
 		{name: "driver-metadata", run: on(metadata), fix: "Store the metadata with the bytes, in place of any before"},
 		{name: "driver-folders", run: on(listFolders), fix: "Honour ListOptions.ByFolder, and end each folder's whole name in a slash"},
 		{name: "driver-swap-race", run: (*trial).swapRace, fix: "Use the service's own conditional write, and not a check of the version followed by a write"},
+		{name: "driver-ranges", run: b.onBareObject(bareObject.ranges), fix: "Return exactly the bytes that were asked for, with the version of the object that they come from"},
+		{name: "driver-parts", run: b.onBareObject(bareObject.parts), fix: "Join the parts by their indexes, and store them with the metadata in one step, if the condition holds at that moment"},
 	}
 	if everyCondition {
 		cases = append(cases, testCase{name: "driver-conditions", run: (*trial).conditions, fix: "Pass every condition on to the service, and let none hold for a missing key"})

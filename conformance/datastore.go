@@ -15,7 +15,7 @@ import (
 
 // ForDatastore returns the whole harness for a back end that is built on package
 // controlplane and synced by package cachesync. It adds cases for the driver: swaps
-// and their races, metadata, and listings by folder.
+// and their races, metadata, listings by folder, and ranges and parts if it has them.
 //
 // open is called many times, and must give the same records each time. The suite
 // never closes what open returns: in a test, have open register that with

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
@@ -26,6 +27,11 @@ type client struct {
 	log      *slog.Logger
 	attempts int
 	patience time.Duration
+	// attemptsAreFixed says that the user chose their number, so that nothing earns more.
+	attemptsAreFixed bool
+
+	leastPart   int64
+	rangeMemory *semaphore.Weighted // counts the buffers of ranges
 
 	answered atomic.Pointer[time.Time] // when the bucket last proved that it exists
 	closed   atomic.Bool

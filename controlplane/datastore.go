@@ -2,15 +2,19 @@ package controlplane
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/unfinished"
 )
 
 // Options tune a [Datastore]. The zero value is a good default.
@@ -20,12 +24,14 @@ type Options struct {
 	// request that is slow. If it is nil, nothing is logged.
 	Logger *slog.Logger
 	// Attempts is how often a request is sent at most; 8 by default. The pauses
-	// between attempts grow from 0.1 s to 2 s, with jitter.
+	// between attempts grow from 0.1 s to 2 s, with jitter. If it is left at zero, then within a
+	// sync or a large transfer the count starts again whenever another request is answered.
 	Attempts int
 	// AttemptTimeout is how long an attempt may go without progress; 10 s by
 	// default. A slow transfer that keeps moving does not time out. An upload
 	// gets that time once more for each 256 KiB, up to 4 MiB, since progress
-	// inside the network's buffers cannot be seen.
+	// inside the network's buffers cannot be seen. Completing an upload in parts gets
+	// as much, and that time once more for each GiB of the object.
 	AttemptTimeout time.Duration
 }
 
@@ -77,6 +83,10 @@ func New(bucket driver.Bucket, c Config) (*Datastore, error) {
 		log:      cmp.Or(c.Options.Logger, slog.New(slog.DiscardHandler)),
 		attempts: cmp.Or(c.Options.Attempts, 8),
 		patience: cmp.Or(c.Options.AttemptTimeout, 10*time.Second),
+
+		attemptsAreFixed: c.Options.Attempts != 0,
+		leastPart:        usualPartSize,
+		rangeMemory:      semaphore.NewWeighted(rangesAtOnce),
 	}
 	return &Datastore{client: cl, provider: provider{c.Type, c.Capabilities, newStore(cl, "")}}, nil
 }
@@ -124,6 +134,13 @@ func init() {
 	rawdriver.Of = func(d rawdriver.Datastore) (driver.Bucket, string) {
 		c := d.(*Datastore).client
 		return c.bucket, c.prefix
+	}
+	rawdriver.PartSize = func(d rawdriver.Datastore) *int64 { return &d.(*Datastore).client.leastPart }
+	rawdriver.Abort = func(ctx context.Context, d rawdriver.Datastore, upload unfinished.Upload) error {
+		objects := d.(*Datastore).Objects()
+		return objects.client.call(ctx, "abort", objects.client.prefix+upload.Key, objects.checkKey(upload.Key), func(ctx context.Context) error {
+			return objects.client.abort(ctx, upload)
+		})
 	}
 	rawdriver.HasAnswered = func(d rawdriver.Datastore) bool { return d.(*Datastore).client.answered.Load() != nil }
 }

@@ -23,9 +23,13 @@ import (
 // segment ([ErrInvalidKey]), so a sync service built on it cannot move or copy
 // the lease.
 //
-// A write takes its body as a section of a file or of a bytes.Reader, which may
-// be read more than once and must not change meanwhile; over 5 GiB gives
-// [ErrTooLarge]. Its metadata may be nil. Names are lower-case letters, digits and
+// A write takes its body as a section of a file or of a bytes.Reader, which may be read
+// more than once, and at several places at a time, and must not change meanwhile. One of over
+// 16 MiB goes in parts, so that only a part that broke is sent again. It is still atomic, and
+// if it fails, its parts are discarded. Over 1 TiB gives [ErrTooLarge], and so does over 5 GiB
+// on another author's driver that is no [driver.PartWriter].
+//
+// A write's metadata may be nil. Names are lower-case letters, digits and
 // hyphens, not starting with "bucketplane-", and values are printable ASCII.
 type Objects struct{ client *client }
 
@@ -37,7 +41,7 @@ type ObjectInfo struct {
 	Size int64
 	// Version is for [Objects.PutIfVersion] and [Objects.DeleteIfVersion].
 	Version Version
-	// Age is as [Record.Age]. It is zero in a listing.
+	// Age is as [Record.Age]. It is zero in a listing, and on S3 for an object that was stored in parts.
 	Age time.Duration
 	// Metadata is what the writer attached. Only [Objects.Stat] fills it in.
 	Metadata map[string]string
@@ -46,11 +50,13 @@ type ObjectInfo struct {
 // ownMetadata starts the names that this package writes, and callers never see.
 const ownMetadata = "bucketplane-"
 
-// Open returns an object as a stream, or [ErrNotFound]. The caller closes it, and
-// ctx must last until then. A broken connection is resumed; if the object has
-// changed by then, reading fails with [ErrConflict] or [ErrNotFound].
+// Open returns one version of an object as a stream, or [ErrNotFound]. The caller closes it, and
+// ctx must last until then. A broken connection is resumed where it stopped, for as long as that
+// makes progress. An object of over 16 MiB is fetched over several connections, for which a
+// datastore keeps at most 32 MiB in memory. If the object has changed when one of these requests
+// is made, reading fails with [ErrConflict] or [ErrNotFound].
 func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectInfo, error) {
-	s := &stream{client: o.client, key: o.client.prefix + key}
+	s := &span{client: o.client, key: o.client.prefix + key}
 	err := o.client.call(ctx, "read", s.key, o.checkKey(key), func(ctx context.Context) error {
 		s.ctx = ctx
 		return s.open()
@@ -58,7 +64,7 @@ func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectIn
 	if err != nil {
 		return nil, ObjectInfo{}, err
 	}
-	return s, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
+	return &stream{first: s}, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
 }
 
 // Stat describes an object, with its metadata, or gives [ErrNotFound].
@@ -133,7 +139,7 @@ func (o *Objects) list(ctx context.Context, prefix string, byFolder bool) ([]Obj
 }
 
 func (o *Objects) write(ctx context.Context, op, key string, w write) (v Version, err error) {
-	w.key = o.client.prefix + key
+	w.key, w.mayBeParted = o.client.prefix+key, true
 	err = o.client.call(ctx, op, w.key, o.checkWrite(key, w), func(ctx context.Context) (err error) {
 		v, err = o.client.write(ctx, w)
 		return err
@@ -163,8 +169,8 @@ func (o *Objects) checkWrite(key string, w write) error {
 	switch {
 	case w.body == nil:
 		return errors.New("the body is nil")
-	case w.body.Size() > layout.MaxObject:
-		return fmt.Errorf("%w: an object holds at most %d GiB", ErrTooLarge, layout.MaxObject>>30)
+	case w.body.Size() > o.client.largestObject():
+		return fmt.Errorf("%w: an object holds at most %d GiB", ErrTooLarge, o.client.largestObject()>>30)
 	}
 	for name, value := range w.metadata {
 		if !metadataName.MatchString(name) || strings.HasPrefix(name, ownMetadata) || !metadataValue.MatchString(value) {

@@ -97,7 +97,7 @@ func TestABadObjectIsRefusedBeforeAnyRequest(t *testing.T) {
 		metadata map[string]string
 	}{
 		{"body is nil", nil, nil},
-		{"at most 5 GiB", io.NewSectionReader(strings.NewReader(""), 0, 5<<30+1), nil},
+		{"at most 1024 GiB", io.NewSectionReader(strings.NewReader(""), 0, 1<<40+1), nil},
 		{"metadata", rig.Body(""), map[string]string{"bucketplane-write-id": "forged"}},
 		{"metadata", rig.Body(""), map[string]string{"Upper": "v"}},
 		{"metadata", rig.Body(""), map[string]string{"name": "two\r\nlines"}},

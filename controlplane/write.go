@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -29,6 +30,8 @@ type write struct {
 	condition driver.Condition
 	metadata  map[string]string
 	once      bool
+	// mayBeParted is set for an object. A record is always one request.
+	mayBeParted bool
 }
 
 func (c *client) write(ctx context.Context, w write) (Version, error) {
@@ -39,19 +42,14 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 	o := driver.WriteOptions{Condition: w.condition, Metadata: map[string]string{writeIDName: id}}
 	maps.Copy(o.Metadata, w.metadata)
 
-	var stored driver.Attrs
-	size := w.body.Size()
-	lost, err := c.retry(ctx, request{op: "write", key: w.key, once: w.once, upload: size, send: func(a *attempt) (err error) {
-		body := &upload{attempt: a, source: w.body, size: size}
-		stored, err = versioned(c.bucket.Write(a.ctx, w.key, io.NewSectionReader(body, 0, size), o))
-		if failed := body.detach(); err != nil && failed != nil {
-			return &driver.Error{Outcome: driver.Refused, Err: fmt.Errorf("reading the body: %w", failed)}
-		}
-		return writeFailure(err, w.condition)
-	}})
+	send := c.sendWhole
+	if c.isLarge(w.body.Size()) && w.mayBeParted && c.partWriter() != nil {
+		send = c.sendInParts
+	}
+	stored, lost, err := send(ctx, w, o)
 
-	// A create that was throttled to the end may have been losing a race all along.
-	crowdedOut := err != nil && w.condition == ifAbsent && failure.Classify(err).Outcome == driver.NotApplied
+	// A conditional write that was throttled to the end may have been losing a race all along.
+	crowdedOut := err != nil && w.condition.Kind != driver.Always && failure.Classify(err).Outcome == driver.NotApplied
 	switch {
 	case err == nil || (!lost && !crowdedOut):
 		return stored.Version, err
@@ -59,6 +57,29 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 		return "", unknown(err)
 	}
 	return c.settle(ctx, w, id, lost, err)
+}
+
+// sendWhole stores a body with one request. lost is as for retry.
+func (c *client) sendWhole(ctx context.Context, w write, o driver.WriteOptions) (stored driver.Attrs, lost bool, err error) {
+	lost, err = c.retry(ctx, request{op: "write", key: w.key, once: w.once, upload: w.body.Size(), send: func(a *attempt) error {
+		return a.sendBody(w.body, func(body *io.SectionReader) (err error) {
+			stored, err = versioned(c.bucket.Write(a.ctx, w.key, body, o))
+			return writeFailure(err, w.condition)
+		})
+	}})
+	return stored, lost, err
+}
+
+// brokenCondition returns the conflict, if there is one, between a condition and a key's
+// version, which is empty if the key is absent.
+func brokenCondition(condition driver.Condition, current Version) error {
+	switch {
+	case condition.Kind == driver.IfAbsent && current != "":
+		return fmt.Errorf("%w: it exists already", ErrConflict)
+	case condition.Kind == driver.IfVersion && current != condition.Version:
+		return fmt.Errorf("%w: it has changed", ErrConflict)
+	}
+	return nil
 }
 
 // writeFailure keeps ErrNotFound out of a write's answers.
@@ -84,6 +105,8 @@ func (c *client) settle(ctx context.Context, w write, id string, lost bool, caus
 			return "", fmt.Errorf("%w: it exists already; %w: a reply was lost, so it may have replaced this write", ErrConflict, ErrOutcomeUnknown)
 		}
 		return "", fmt.Errorf("%w: it exists already", ErrConflict)
+	case !lost && w.condition.Kind == driver.IfVersion && (err == nil || errors.Is(err, ErrNotFound)):
+		return "", cmp.Or(brokenCondition(w.condition, found.Version), cause)
 	case !lost:
 		return "", cause
 	case err != nil && errors.Is(cause, ErrConflict):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"net/http"
@@ -33,28 +34,54 @@ func (b *bucket) object(ctx context.Context, key string, c driver.Condition) (*s
 	if err != nil {
 		return nil, err
 	}
-	switch object := handle.Object(key); c.Kind {
-	case driver.Always:
-		return object, nil
+	if c.Kind == driver.Always {
+		return handle.Object(key), nil
+	}
+	generation, err := requiredGeneration(c)
+	return handle.Object(key).If(storage.Conditions{GenerationMatch: generation, DoesNotExist: generation == 0}), err
+}
+
+// requiredGeneration returns the generation that a condition asks for, where 0 means "absent".
+func requiredGeneration(c driver.Condition) (int64, error) {
+	switch c.Kind {
 	case driver.IfAbsent:
-		return object.If(storage.Conditions{DoesNotExist: true}), nil
+		return 0, nil
 	case driver.IfVersion:
 		generation, err := strconv.ParseInt(string(c.Version), 10, 64)
-		if err != nil || generation <= 0 { // no object has such a version, and 0 would mean "absent"
-			return nil, driver.ErrConflict
+		if err != nil || generation <= 0 { // no object has such a version
+			return 0, driver.ErrConflict
 		}
-		return object.If(storage.Conditions{GenerationMatch: generation}), nil
+		return generation, nil
 	}
-	return nil, driver.ErrUnsupported
+	return 0, driver.ErrUnsupported
 }
 
 func (b *bucket) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
+	return b.read(ctx, key, &exchange{stored: true}, 0, -1)
+}
+
+func (b *bucket) ReadRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, driver.Attrs, error) {
+	x := &exchange{stored: true, bulk: true}
+	body, attrs, err := b.read(ctx, key, x, offset, length)
+	status, header := x.reply()
+	switch {
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return nil, driver.Attrs{}, driver.ErrConflict
+	case status/100 != 2 || strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)):
+		return body, attrs, err
+	case err == nil:
+		_ = body.Close()
+	}
+	return nil, driver.Attrs{}, cloud.ErrRangeIgnored
+}
+
+// read takes a length of -1 for all of an object.
+func (b *bucket) read(ctx context.Context, key string, x *exchange, offset, length int64) (io.ReadCloser, driver.Attrs, error) {
 	object, err := b.object(ctx, key, driver.Condition{})
 	if err != nil {
 		return nil, driver.Attrs{}, err
 	}
-	x := exchange{stored: true}
-	r, err := object.NewReader(x.in(ctx))
+	r, err := object.NewRangeReader(x.in(ctx), offset, length)
 	if err != nil {
 		return nil, driver.Attrs{}, x.classify(err, needsGet)
 	}
@@ -91,6 +118,12 @@ func (b *bucket) Stat(ctx context.Context, key string) (driver.Attrs, error) {
 	return driver.Attrs{Size: found.Size, Version: version(found.Generation), Age: cloud.Age(header, found.Updated), Metadata: metadata}, nil
 }
 
+// What every object is stored with.
+const (
+	contentType  = "application/octet-stream"
+	cacheControl = "no-store" // or a public bucket serves stale records for an hour
+)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
@@ -109,8 +142,7 @@ func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, 
 	w := object.NewWriter(ctx)
 	w.ChunkSize = 0 // one streamed request, and no 16 MiB buffer
 	w.CRC32C, w.SendCRC32C = sum.Sum32(), true
-	w.ContentType = "application/octet-stream"
-	w.CacheControl = "no-store" // or a public bucket serves stale records for an hour
+	w.ContentType, w.CacheControl = contentType, cacheControl
 	w.Metadata = o.Metadata
 
 	upload := &sink{w: w}

@@ -22,19 +22,27 @@ type connection struct {
 	name      string
 	endpoint  string
 	options   []option.ClientOption
-	transport *http.Transport
+	transport lines
 
 	building singleflight.Group
-	built    atomic.Pointer[storage.BucketHandle]
+	built    atomic.Pointer[clients]
 }
 
+// clients are what a connection builds.
+type clients struct {
+	sdk *storage.BucketHandle
+	// endpoint and authorised are those of the SDK, for the requests that it cannot make.
+	endpoint   string
+	authorised *http.Client
+	// forSessions is for an upload's chunks, whose address is their credential. It leaves out the
+	// library that adds credentials, which puts each address into a span.
+	forSessions *http.Client
+}
+
+const googleEndpoint = "https://storage.googleapis.com/storage/v1/"
+
 func newConnection(name, endpoint string, options []option.ClientOption) *connection {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
-		transport = standard.Clone()
-	}
-	cloud.Tune(transport)
-	return &connection{name: name, endpoint: endpoint, options: options, transport: transport}
+	return &connection{name: name, endpoint: endpoint, options: options, transport: newLines()}
 }
 
 // orEmulator applies the SDK's own environment variable when no endpoint is given.
@@ -50,8 +58,16 @@ func orEmulator(endpoint string) string {
 }
 
 func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) {
-	if handle := c.built.Load(); handle != nil {
-		return handle, nil
+	built, err := c.clients(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return built.sdk, nil
+}
+
+func (c *connection) clients(ctx context.Context) (*clients, error) {
+	if built := c.built.Load(); built != nil {
+		return built, nil
 	}
 	// The credentials keep their context for every later refresh, so it must not be ctx.
 	done := c.building.DoChan("", func() (any, error) { return c.build(context.Background()) }) // any is singleflight's type
@@ -62,13 +78,13 @@ func (c *connection) handle(ctx context.Context) (*storage.BucketHandle, error) 
 		if result.Err != nil {
 			return nil, lookupFailure(result.Err)
 		}
-		return result.Val.(*storage.BucketHandle), nil
+		return result.Val.(*clients), nil
 	}
 }
 
-func (c *connection) build(ctx context.Context) (*storage.BucketHandle, error) {
-	if handle := c.built.Load(); handle != nil {
-		return handle, nil
+func (c *connection) build(ctx context.Context) (*clients, error) {
+	if built := c.built.Load(); built != nil {
+		return built, nil
 	}
 	client, endpoint, err := c.httpClient(ctx)
 	if err != nil {
@@ -88,8 +104,12 @@ func (c *connection) build(ctx context.Context) (*storage.BucketHandle, error) {
 	}
 	// The SDK's retry would turn a lost reply into a plain 412.
 	handle := sdk.Bucket(c.name).Retryer(storage.WithPolicy(storage.RetryNever))
-	c.built.Store(handle)
-	return handle, nil
+	built := &clients{sdk: handle, endpoint: cmp.Or(endpoint, googleEndpoint), authorised: watched, forSessions: watched}
+	if authenticating, ok := client.Transport.(interruptible); ok && authenticating.departs {
+		built.forSessions = cloud.Client(watcher{c.transport})
+	}
+	c.built.Store(built)
+	return built, nil
 }
 
 func (c *connection) httpClient(ctx context.Context) (*http.Client, string, error) {

@@ -17,6 +17,7 @@ var errSecondRequest = errors.New("the connection broke")
 type exchange struct {
 	peek   bool // keep the start of the body
 	stored bool // ask for the stored bytes, even if they are gzip
+	bulk   bool // use a connection that no other request shares
 
 	awaitingToken atomic.Bool // the request is certain not to have been sent yet
 

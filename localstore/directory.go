@@ -161,4 +161,8 @@ func (d *directory) Mistakes() []quirks.Mistake {
 	return nil
 }
 
+// WritesAnySize says that the directory needs no parts: a file has no limit of 5 GiB, and no
+// connection that could break.
+func (d *directory) WritesAnySize() {}
+
 func (d *directory) Close() error { return nil }

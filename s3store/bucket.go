@@ -41,59 +41,25 @@ func version(etag *string) driver.Version {
 	return driver.Version(strings.Trim(aws.ToString(etag), `"`))
 }
 
-func (b *bucket) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
-	var out *s3.GetObjectOutput
-	err := b.send(ctx, needsGet, func(d dialect) (err error) {
-		out, err = b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key}, d.apply)
-		return err
-	})
-	if err != nil {
-		return nil, driver.Attrs{}, err
-	}
-	reply, err := fromS3(out.ResultMetadata)
-	if err != nil {
-		_ = out.Body.Close()
-		return nil, driver.Attrs{}, err
-	}
-	attrs := driver.Attrs{Size: -1, Version: version(out.ETag), Age: cloud.Age(reply.Header, aws.ToTime(out.LastModified)), Metadata: out.Metadata}
-	if out.ContentLength != nil {
-		attrs.Size = *out.ContentLength
-	}
-	return out.Body, attrs, nil
-}
-
-func (b *bucket) Stat(ctx context.Context, key string) (driver.Attrs, error) {
-	var out *s3.HeadObjectOutput
-	err := b.send(ctx, needsGet, func(d dialect) (err error) {
-		out, err = b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, d.apply)
-		return err
-	})
-	if err != nil {
-		return driver.Attrs{}, err
-	}
-	reply, err := fromS3(out.ResultMetadata)
-	if err != nil {
-		return driver.Attrs{}, err
-	}
-	return driver.Attrs{
-		Size:     aws.ToInt64(out.ContentLength),
-		Version:  version(out.ETag),
-		Age:      cloud.Age(reply.Header, aws.ToTime(out.LastModified)),
-		Metadata: out.Metadata,
-	}, nil
-}
-
-func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
-	var ifNoneMatch *string
-	switch o.Condition.Kind {
+// ifNoneMatchFor returns that header for a write, and refuses a condition that is unknown.
+func ifNoneMatchFor(c driver.Condition) (ifNoneMatch *string, err error) {
+	switch c.Kind {
 	case driver.Always, driver.IfVersion:
 	case driver.IfAbsent:
 		ifNoneMatch = aws.String("*")
 	default:
-		return driver.Attrs{}, driver.ErrUnsupported
+		err = driver.ErrUnsupported
+	}
+	return ifNoneMatch, err
+}
+
+func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
+	ifNoneMatch, err := ifNoneMatchFor(o.Condition)
+	if err != nil {
+		return driver.Attrs{}, err
 	}
 	var out *s3.PutObjectOutput
-	err := b.send(ctx, needsPut, func(d dialect) (err error) {
+	err = b.send(ctx, needsPut, func(d dialect) (err error) {
 		in := &s3.PutObjectInput{
 			Bucket:               &b.name,
 			Key:                  &key,

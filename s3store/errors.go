@@ -22,6 +22,8 @@ import (
 const (
 	needsGet    = "This needs s3:GetObject. S3 also answers so for a missing record when the caller lacks s3:ListBucket."
 	needsPut    = "This needs s3:PutObject, and s3:GetObject if it is a swap. A bucket's policy may also demand an encryption header."
+	needsParts  = needsPut + " With a KMS key, an upload in parts also needs kms:Decrypt."
+	needsAbort  = "This needs s3:AbortMultipartUpload. A lifecycle rule for incomplete multipart uploads does the same work."
 	needsDelete = "This needs s3:DeleteObject, and s3:GetObject if it is conditional."
 	needsList   = "This needs s3:ListBucket."
 )
@@ -122,7 +124,7 @@ func (b *bucket) classifyReply(err error, denied string) *driver.Error {
 // refine applies what S3's error codes say beyond their HTTP status.
 func refine(failure *driver.Error, code string) {
 	switch code {
-	case "NoSuchKey":
+	case "NoSuchKey", "NoSuchUpload":
 		failure.Unconfirmed = false
 	case "NoSuchBucket":
 		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false

@@ -20,9 +20,10 @@ type faultyDriver struct {
 
 // answer is what the bucket says to a request of any kind.
 type answer struct {
-	data  []byte
-	attrs driver.Attrs
-	page  driver.Page
+	data   []byte
+	attrs  driver.Attrs
+	page   driver.Page
+	upload driver.Upload
 }
 
 // carry takes a request to the bucket and its answer back.
@@ -52,8 +53,12 @@ func (d faultyDriver) carry(ctx context.Context, r Request, deliver func(context
 }
 
 func (d faultyDriver) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
+	return d.read(ctx, key, func(ctx context.Context) (io.ReadCloser, driver.Attrs, error) { return d.next.Read(ctx, key) })
+}
+
+func (d faultyDriver) read(ctx context.Context, key string, open func(context.Context) (io.ReadCloser, driver.Attrs, error)) (io.ReadCloser, driver.Attrs, error) {
 	a, err := d.carry(ctx, Request{Op: Read, Key: key}, func(ctx context.Context) (answer, error) {
-		body, attrs, err := d.next.Read(ctx, key)
+		body, attrs, err := open(ctx)
 		if err != nil {
 			return answer{}, err
 		}
@@ -73,12 +78,19 @@ func (d faultyDriver) Stat(ctx context.Context, key string) (driver.Attrs, error
 }
 
 func (d faultyDriver) Write(ctx context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
+	return d.write(ctx, Request{Op: Write, Key: key, Condition: o.Condition.Kind}, body, func(ctx context.Context, body *io.SectionReader) (driver.Attrs, error) {
+		return d.next.Write(ctx, key, body, o)
+	})
+}
+
+// write carries a request that has a body.
+func (d faultyDriver) write(ctx context.Context, r Request, body *io.SectionReader, store func(context.Context, *io.SectionReader) (driver.Attrs, error)) (driver.Attrs, error) {
 	data := make([]byte, body.Size())
 	if _, err := io.ReadFull(body, data); err != nil {
 		return driver.Attrs{}, err
 	}
-	a, err := d.carry(ctx, Request{Op: Write, Key: key, Condition: o.Condition.Kind}, func(ctx context.Context) (a answer, err error) {
-		a.attrs, err = d.next.Write(ctx, key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), o)
+	a, err := d.carry(ctx, r, func(ctx context.Context) (a answer, err error) {
+		a.attrs, err = store(ctx, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 		return a, err
 	})
 	return a.attrs, err

@@ -65,6 +65,7 @@ func Open(bucket *controlplane.Datastore, o controlplane.Options) *Handle {
 	if err != nil {
 		panic("faultstore: " + err.Error())
 	}
+	*rawdriver.PartSize(h.Datastore) = *rawdriver.PartSize(bucket)
 	return h
 }
 

@@ -174,7 +174,7 @@ func TestABadRuleIsNamedAtOnce(t *testing.T) {
 		"Rule.Times must not be negative": {Fault: faultstore.Deny(), Times: -1},
 		"Rule.Rate must be from 0 to 1":   {Fault: faultstore.Deny(), Rate: 10},
 
-		`Rule.Op is "put", and must be Read, Stat, Write, Delete or List`: {Fault: faultstore.Deny(), Op: "put"},
+		`Rule.Op is "put", and must be Read, Stat, Write, Delete, List, BeginUpload, WritePart or AbortUpload`: {Fault: faultstore.Deny(), Op: "put"},
 	} {
 		require.PanicsWithValue(t, "faultstore: "+says, func() { h.Inject(rule) })
 	}

@@ -20,6 +20,12 @@ const (
 	Write  Op = "write"
 	Delete Op = "delete"
 	List   Op = "list"
+
+	// An object of over 16 MiB is stored by a BeginUpload, a WritePart for each part, and then a
+	// Write, which alone changes the key. Each range of one is a Read.
+	BeginUpload Op = "begin-upload"
+	WritePart   Op = "write-part"
+	AbortUpload Op = "abort-upload"
 )
 
 // Request is one request to the bucket.
@@ -61,8 +67,8 @@ func activate(r Rule) *activeRule {
 	switch {
 	case r.Fault == nil:
 		panic("faultstore: Rule.Fault is required")
-	case !slices.Contains([]Op{"", Read, Stat, Write, Delete, List}, r.Op):
-		panic(fmt.Sprintf("faultstore: Rule.Op is %q, and must be Read, Stat, Write, Delete or List", r.Op))
+	case !slices.Contains([]Op{"", Read, Stat, Write, Delete, List, BeginUpload, WritePart, AbortUpload}, r.Op):
+		panic(fmt.Sprintf("faultstore: Rule.Op is %q, and must be Read, Stat, Write, Delete, List, BeginUpload, WritePart or AbortUpload", r.Op))
 	case r.Times < 0:
 		panic("faultstore: Rule.Times must not be negative")
 	case !(r.Rate >= 0 && r.Rate <= 1):

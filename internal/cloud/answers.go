@@ -80,6 +80,9 @@ func WrongEndpoint(service string, status int, cause error) *driver.Error {
 	}
 }
 
+// ErrRangeIgnored reports an answer with other bytes than the range that was asked for.
+var ErrRangeIgnored = &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrUnsupported, Message: "the service does not serve ranges"}
+
 // IsWebPage reports whether an answer is HTML.
 func IsWebPage(header http.Header) bool {
 	return strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/html")

@@ -3,11 +3,13 @@ package cloud
 import (
 	"net/http"
 	"time"
+
+	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // IdleConnections is how many connections a driver keeps for reuse. It is above
 // any default concurrency, so that waves of calls do not reconnect.
-const IdleConnections = 128
+const IdleConnections = 2 * flow.MostRequests
 
 // TokenTimeLimit bounds one request for a token. The SDKs make every call wait for the
 // one in flight, so it must be given up well before a lease would be lost.

@@ -27,11 +27,12 @@ type Memory struct {
 
 	mu      sync.RWMutex
 	objects map[string]memoryObject
+	uploads map[string]*memoryUpload
 }
 
 // Open returns a datastore over m, which must be new.
 func (m *Memory) Open() *controlplane.Datastore {
-	m.objects = map[string]memoryObject{}
+	m.objects, m.uploads = map[string]memoryObject{}, map[string]*memoryUpload{}
 	d, err := controlplane.New(m, controlplane.Config{
 		Type:         "memory",
 		BucketURL:    "memory://" + strings.ToLower(rand.Text()[:12]),
@@ -78,19 +79,28 @@ func (m *Memory) Stat(_ context.Context, key string) (driver.Attrs, error) {
 
 // Write implements [driver.Bucket].
 func (m *Memory) Write(_ context.Context, key string, body *io.SectionReader, o driver.WriteOptions) (driver.Attrs, error) {
-	object := memoryObject{data: make([]byte, body.Size()), metadata: maps.Clone(o.Metadata)}
-	if _, err := io.ReadFull(body, object.data); err != nil {
+	data := make([]byte, body.Size())
+	if _, err := io.ReadFull(body, data); err != nil {
 		return driver.Attrs{}, err
 	}
-	object.version = m.versionOf(object.data)
+	object := m.newObject(data, o)
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.store(key, object, o)
+}
+
+func (m *Memory) newObject(data []byte, o driver.WriteOptions) memoryObject {
+	return memoryObject{data: data, version: m.versionOf(data), metadata: maps.Clone(o.Metadata)}
+}
+
+// store is called with the lock held.
+func (m *Memory) store(key string, object memoryObject, o driver.WriteOptions) (driver.Attrs, error) {
 	if err := Require(o.Condition, m.objects[key].version); err != nil {
 		return driver.Attrs{}, err
 	}
 	object.written = time.Now()
 	m.objects[key] = object
-	return driver.Attrs{Size: body.Size(), Version: object.version}, nil
+	return driver.Attrs{Size: int64(len(object.data)), Version: object.version}, nil
 }
 
 func (m *Memory) versionOf(data []byte) driver.Version {

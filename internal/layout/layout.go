@@ -31,7 +31,9 @@ const (
 const (
 	MaxKey    = 1024
 	MaxRecord = 8 << 20
-	MaxObject = 5 << 30
+	MaxObject = 1 << 40
+	// MaxSingleWrite is the most that a service takes in one request.
+	MaxSingleWrite = 5 << 30
 )
 
 // Base returns the folder of a namespace's files. The solo namespace is "".

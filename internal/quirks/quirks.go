@@ -1,5 +1,5 @@
-// Package quirks is how this module's drivers tell doctor what they know of their settings
-// and of their service.
+// Package quirks is how this module's drivers tell doctor and controlplane what they know of
+// their settings and of their service.
 package quirks
 
 // Mistake is a setting that gives this process another datastore than its peers have.
@@ -23,4 +23,10 @@ type Remote interface {
 type Reporter interface {
 	// Quirks describes each way in which the service has needed special treatment so far.
 	Quirks() []string
+}
+
+// Unlimited is a driver whose plain write takes an object of any size, so that it needs no parts.
+type Unlimited interface {
+	// WritesAnySize only marks the driver.
+	WritesAnySize()
 }

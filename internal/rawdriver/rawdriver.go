@@ -2,7 +2,12 @@
 // Datastore, without giving users a way round the key rules.
 package rawdriver
 
-import "github.com/bucketplane/bucketplane/controlplane/driver"
+import (
+	"context"
+
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/unfinished"
+)
 
 // Datastore stands for *controlplane.Datastore, which imports this package.
 type Datastore interface{ Location() string }
@@ -14,3 +19,11 @@ var Of func(Datastore) (bucket driver.Bucket, prefix string)
 // HasAnswered reports whether the bucket has ever shown this handle that it exists.
 // Package controlplane sets it.
 var HasAnswered func(Datastore) bool
+
+// Abort discards the parts of an upload that an earlier process began. Package controlplane sets it.
+var Abort func(context.Context, Datastore, unfinished.Upload) error
+
+// PartSize points at the least size of a datastore's parts, for a test to change before the
+// first request. An object of over twice that size is uploaded in parts, and downloaded in ranges
+// of a quarter of it. A faultstore handle starts with its bucket's size. Package controlplane sets it.
+var PartSize func(Datastore) *int64

@@ -38,6 +38,7 @@ func Copy(ctx context.Context, w io.Writer, r io.Reader, expect int64) (Content,
 	if expect < 0 {
 		expect = blockSize
 	}
+	c.blocks = make([]uint64, 0, expect/blockSize+1) // 32 MiB for 1 TiB, which growing would double
 	block := make([]byte, min(max(expect+1, 512), blockSize))
 	for {
 		n, last, err := fill(r, block)

@@ -131,7 +131,7 @@ func startGCS(t testing.TB, bucket string) string {
 	})
 	require.NoError(t, err)
 	fake.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: bucket})
-	server.Config.Handler = fake.HTTPHandler()
+	server.Config.Handler = skipHeldBytes(fake.HTTPHandler())
 	server.Start()
 	t.Cleanup(server.Close)
 	return server.URL

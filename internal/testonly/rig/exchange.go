@@ -138,6 +138,14 @@ func (p *Proxy) recognise(r *http.Request) Call {
 	}
 	isObject = isObject && key != ""
 	switch {
+	case query.Has("upload_id"):
+		call.Op, key = chunkOp(r.Header.Get("Content-Range")), query.Get("name")
+	case query.Get("uploadType") == "resumable":
+		call.Op, key = BeginUpload, query.Get("name")
+	case isObject && query.Has("uploads"):
+		call.Op = BeginUpload
+	case isObject && query.Has("uploadId"):
+		call.Op = map[string]Op{http.MethodPut: WritePart, http.MethodPost: Write, http.MethodDelete: AbortUpload}[r.Method]
 	case r.Method == http.MethodPost && strings.HasPrefix(r.URL.Path, "/upload/"):
 		call.Op, key = Write, query.Get("name")
 	case !isObject && r.Method == http.MethodGet && (query.Has("list-type") || strings.HasSuffix(r.URL.Path, "/o")):

@@ -13,12 +13,15 @@ type Op = faultstore.Op
 
 // The kinds of request. Other is anything that a driver should never send.
 const (
-	Read      = faultstore.Read
-	Stat      = faultstore.Stat
-	Write     = faultstore.Write
-	Delete    = faultstore.Delete
-	List      = faultstore.List
-	Other  Op = "other"
+	Read           = faultstore.Read
+	Stat           = faultstore.Stat
+	Write          = faultstore.Write
+	Delete         = faultstore.Delete
+	List           = faultstore.List
+	BeginUpload    = faultstore.BeginUpload
+	WritePart      = faultstore.WritePart
+	AbortUpload    = faultstore.AbortUpload
+	Other       Op = "other"
 )
 
 // Call is one request to a bucket, as a driver or the proxy sees it.

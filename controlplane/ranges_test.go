@@ -1,0 +1,129 @@
+package controlplane_test
+
+import (
+	"context"
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/inprocess"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// breaking is a bucket whose connections break after so many bytes.
+type breaking struct {
+	*inprocess.Memory
+	after       int64
+	connections atomic.Int64
+}
+
+func (b *breaking) cut(body io.ReadCloser, attrs driver.Attrs, err error) (io.ReadCloser, driver.Attrs, error) {
+	if err != nil {
+		return nil, attrs, err
+	}
+	b.connections.Add(1)
+	data, err := io.ReadAll(body)
+	if int64(len(data)) <= b.after {
+		return io.NopCloser(strings.NewReader(string(data))), attrs, err
+	}
+	return io.NopCloser(io.MultiReader(strings.NewReader(string(data[:b.after])), iotest.ErrReader(io.ErrUnexpectedEOF))), attrs, err
+}
+
+func (b *breaking) Read(ctx context.Context, key string) (io.ReadCloser, driver.Attrs, error) {
+	return b.cut(b.Memory.Read(ctx, key))
+}
+
+func (b *breaking) ReadRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, driver.Attrs, error) {
+	return b.cut(b.Memory.ReadRange(ctx, key, offset, length))
+}
+
+func TestABrokenDownloadResumesAndProgressEarnsMoreTries(t *testing.T) {
+	content := rig.Noise(3000)
+	for name, c := range map[string]struct {
+		breaksAfter, partSize, connections int64
+		fails                              bool
+	}{
+		"after a third":         {1000, 1 << 20, 3, false},
+		"thirty times":          {100, 1 << 20, 30, false},
+		"within every range":    {100, 1200, 30, false},
+		"before the first byte": {0, 1 << 20, 8, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				line := &breaking{after: c.breaksAfter}
+				d := rig.WithParts(overMemory(t, func(m *inprocess.Memory) driver.Bucket { line.Memory = m; return line }), c.partSize)
+				_, err := d.Objects().Put(t.Context(), "f", rig.Body(content), nil)
+				require.NoError(t, err)
+				if c.fails {
+					_, err = readObject(t.Context(), d, "f")
+					require.ErrorContains(t, err, "broke off")
+				} else {
+					requireObject(t, d, "f", content)
+				}
+				require.Equal(t, c.connections, line.connections.Load())
+			})
+		})
+	}
+}
+
+func TestALargeDownloadUsesSeveralConnections(t *testing.T) {
+	withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, h *faultstore.Handle) {
+		_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+		require.NoError(t, err)
+		h.Inject(faultstore.Rule{Fault: faultstore.Delay(time.Second)})
+		for range 2 { // the first gives its memory back
+			start := time.Now()
+			body, _, err := h.Objects().Open(t.Context(), "f")
+			require.NoError(t, err)
+			data, err := io.ReadAll(iotest.OneByteReader(body))
+			require.NoError(t, err)
+			require.Equal(t, tenParts, string(data))
+			require.Equal(t, 4*time.Second, time.Since(start), "one round trip, and then three for 38 ranges")
+		}
+	})
+}
+
+func TestALargeDownloadNeverMixesTwoVersions(t *testing.T) {
+	for _, replacement := range []string{strings.Repeat("x", len(tenParts)), "short"} {
+		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
+			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+			require.NoError(t, err)
+			body, _, err := bucket.Objects().Open(t.Context(), "f")
+			require.NoError(t, err)
+			defer body.Close()
+			_, err = bucket.Objects().Put(t.Context(), "f", rig.Body(replacement), nil)
+			require.NoError(t, err)
+			data, err := io.ReadAll(iotest.OneByteReader(body))
+			require.True(t, strings.HasPrefix(tenParts, string(data)), "two versions were mixed")
+			require.ErrorIs(t, err, controlplane.ErrConflict)
+		})
+	}
+}
+
+func TestADownloadThatNobodyReadsHoldsNoOtherUp(t *testing.T) {
+	withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
+		_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+		require.NoError(t, err)
+		var bodies []io.ReadCloser
+		for range 2 {
+			body, _, err := bucket.Objects().Open(t.Context(), "f")
+			require.NoError(t, err)
+			defer body.Close()
+			_, err = io.ReadFull(iotest.OneByteReader(body), make([]byte, 5))
+			require.NoError(t, err)
+			bodies = append(bodies, body)
+		}
+		rest, err := io.ReadAll(iotest.OneByteReader(bodies[1]))
+		require.NoError(t, err)
+		require.Equal(t, tenParts[5:], string(rest))
+	})
+}
