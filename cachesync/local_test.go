@@ -127,7 +127,7 @@ func TestAFileOverTheLimitIsRefusedBeforeAnythingIsSent(t *testing.T) {
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		c := newCache(t, proxy.Site).write(files{"a": "1", "huge": ""})
-		require.NoError(t, os.Truncate(c.path("huge"), 5<<30+1)) // sparse
+		require.NoError(t, os.Truncate(c.path("huge"), 1<<40+1)) // sparse
 		_, err := c.Push(t.Context(), plainly)
 		require.ErrorIs(t, err, controlplane.ErrTooLarge)
 		require.ErrorContains(t, err, `"huge"`)
