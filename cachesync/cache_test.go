@@ -51,7 +51,7 @@ type cache struct {
 	t         *testing.T
 	dir       string
 	namespace string
-	noTrash   bool
+	config    cachesync.Config // but for Dir and Namespace
 	disk      disk.FS
 	memory    *memdisk.Disk // the disk, if it is one in memory
 }
@@ -73,7 +73,8 @@ func newMemoryCache(t *testing.T, d *controlplane.Datastore) *cache {
 // over returns the same directory as another process would see it, through d.
 func (c cache) over(d *controlplane.Datastore) *cache {
 	var err error
-	c.Service, err = cachesync.New(d, cachesync.Config{Dir: c.dir, Namespace: c.namespace, NoTrash: c.noTrash})
+	c.config.Dir, c.config.Namespace = c.dir, c.namespace
+	c.Service, err = cachesync.New(d, c.config)
 	require.NoError(c.t, err)
 	c.SetDisk(c.disk)
 	return &c

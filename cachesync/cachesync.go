@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
+	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/disk"
@@ -27,6 +31,14 @@ type Config struct {
 	// Progress, if set, is called when the transfers start, after each file, and
 	// within a large one. Calls never overlap, and the sync waits for them.
 	Progress func(Progress)
+	// Ignore holds patterns as in a .gitignore, which take precedence over those in
+	// Dir/.bucketplaneignore. An ignored path is not walked, sent, fetched or taken as deleted.
+	Ignore []string
+	// Checksum has every file hashed at each scan, and not only those whose size or times have changed.
+	Checksum bool
+	// Logger is told of each file that is carried over and of each wait, and at the debug
+	// level of each step. Problems are in the results. If it is nil, nothing is logged.
+	Logger *slog.Logger
 	// NoTrash turns the trash off. Otherwise, whatever a pull or a restore deletes or
 	// replaces is kept in Dir/.bucketplane/trash/ for 7 days; see [Service.Restore].
 	NoTrash bool
@@ -39,18 +51,31 @@ type Options struct {
 	// Force lets this direction win for each file that changed on both sides. It
 	// does not undo a change that only the other side made.
 	Force bool
+	// MaxDelete limits the deletions. By default there is no limit, and a warning names a
+	// deletion of more than half of 20 or more files.
+	MaxDelete DeleteLimit
 }
 
 // Service syncs one directory with one namespace. It is safe for concurrent use:
-// its calls take turns. While one runs, any other Service on the directory fails.
+// its calls take turns, but for [Service.Status]. While one runs, any other Service on
+// the directory gives [ErrBusy].
 type Service struct {
 	config    Config
 	datastore *controlplane.Datastore
 	store     *controlplane.Store
 	disk      disk.FS
 	transfers *transfers
-	lockTTL   time.Duration
+	tuning    tuning
 	turn      chan struct{}
+}
+
+// tuning holds what only tests change.
+type tuning struct {
+	lockTTL    time.Duration // of the sync lock
+	stagePause time.Duration // the least time between two commits of a push
+	batchFrom  int           // how many changes are worth flushing in batches
+
+	openNotifications func(dir string, deliver func(notify.Event)) (notify.Source, error)
 }
 
 // New returns a service for c, or an error that names the bad setting. It makes no
@@ -71,10 +96,15 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	if holdsDatastore(c.Dir, d.Location()) {
 		return nil, fmt.Errorf("cachesync: the datastore %s is inside the directory to sync: keep them apart", d.Location())
 	}
+	if _, err := ignore.Parse(nil, c.Ignore); err != nil {
+		return nil, fmt.Errorf("cachesync: %w", err)
+	}
+	c.Ignore, c.Logger = slices.Clone(c.Ignore), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	transfers := newTransfers(c.Concurrency)
 	c.Concurrency = cmp.Or(c.Concurrency, 32)
 
-	s := &Service{config: c, transfers: transfers, datastore: d, store: d.Root(), disk: disk.System, lockTTL: 30 * time.Second, turn: make(chan struct{}, 1)}
+	s := &Service{config: c, transfers: transfers, datastore: d, store: d.Root(), disk: disk.System, turn: make(chan struct{}, 1)}
+	s.tuning = tuning{lockTTL: 30 * time.Second, stagePause: 2 * time.Second, batchFrom: 32, openNotifications: notify.Open}
 	if c.Namespace != "" {
 		if s.store, err = d.Namespace(c.Namespace); err != nil {
 			return nil, err
@@ -112,17 +142,17 @@ func resolve(path string) string {
 //
 // [Result] describes the errors.
 func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
-	return s.observed(ctx, plan.Pull, o, pull)
+	return s.oneWay(ctx, plan.Pull, task{options: o}, pull)
 }
 
 // Push sends the directory's changes to the bucket. With nothing to send, nothing
 // left unfinished and the migration done, it makes no request. A missing directory
-// is an error, and a file over 5 GiB gives [controlplane.ErrTooLarge] before
+// is an error, and a file over 1 TiB gives [controlplane.ErrTooLarge] before
 // anything is sent.
 //
 // [Result] describes the other errors.
 func (s *Service) Push(ctx context.Context, o Options) (Result, error) {
-	return s.observed(ctx, plan.Push, o, push)
+	return s.oneWay(ctx, plan.Push, task{options: o}, push)
 }
 
 // ControlPlaneStore returns the namespace's own store, or the root's when solo.

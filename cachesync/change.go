@@ -24,10 +24,12 @@ type change struct {
 	unfinished bool
 	intent     state.Intent
 
-	heldBack    bool // the local side must be neither sent nor replaced
-	objectKnown bool // Object was looked at or written; otherwise it is only what the base says
-	lostRace    bool
-	bypassTrash bool
+	heldBack     bool // the local side must be neither sent nor replaced
+	objectKnown  bool // Object was looked at or written; otherwise it is only what the base says
+	lostRace     bool
+	bypassTrash  bool
+	bitChanged   bool // the user has changed the executable bit
+	isInDatabase bool // it is an SQLite database, or one of its sidecars
 
 	snapshot *worktree.Staged // if set, it is uploaded in place of the file
 	progress fileProgress
@@ -45,14 +47,13 @@ func newChange(s *state.State, path string) *change {
 func (c *change) facts(goal plan.Goal, force bool, s *state.State) plan.Facts {
 	f := plan.Facts{
 		Goal: goal, Force: force, Unfinished: c.unfinished,
-		Base: plan.Holding(c.base.SHA256), Local: plan.Holding(c.local.SHA256), Entry: plan.Side{Kind: plan.Absent},
-		CanWriteBlind: !c.lostRace && c.base.AgreesWith(c.Entry) && (!c.base.Exists() || c.base.Version != ""),
+		Base: plan.Holding(c.base.SHA256), Local: plan.Holding(c.local.SHA256), Entry: c.entrySide(),
+		// Where only the bit has changed there is no write that would check the object.
+		CanWriteBlind: !c.lostRace && (!c.bitChanged || c.local.SHA256 != c.base.SHA256) &&
+			c.base.AgreesWith(c.Entry) && (!c.base.Exists() || c.base.Version != ""),
 	}
 	if c.heldBack {
 		f.Local = plan.Side{Kind: plan.Unreadable}
-	}
-	if c.Entry.Exists() {
-		f.Entry = plan.Side{Kind: plan.File, SHA256: c.Entry.SHA256}
 	}
 	switch {
 	case c.objectKnown && c.Object.Inherited:
@@ -61,6 +62,24 @@ func (c *change) facts(goal plan.Goal, force bool, s *state.State) plan.Facts {
 		f.Object, f.ObjectIsOurs = plan.Holding(c.Object.SHA256), c.objectIsOurs(s)
 	}
 	return f
+}
+
+func (c *change) entrySide() plan.Side {
+	if !c.Entry.Exists() {
+		return plan.Side{Kind: plan.Absent}
+	}
+	return plan.Side{Kind: plan.File, SHA256: c.Entry.SHA256}
+}
+
+// conflictKind goes by the object if that was looked at, and otherwise by the entry.
+func (c *change) conflictKind(existsHere bool) ConflictKind {
+	switch existsThere := (c.objectKnown && c.Object.Exists()) || (!c.objectKnown && c.Entry.Exists()); {
+	case existsHere && !existsThere:
+		return EditedHereDeletedThere
+	case existsThere && !existsHere:
+		return DeletedHereEditedThere
+	}
+	return BothEdited
 }
 
 // objectIsOurs reports whether the object, or its absence, is the work of an unfinished push.
@@ -73,12 +92,13 @@ func (c *change) baseFor(goal plan.Goal, o remote.Object, stamp string) state.Ba
 	if !o.Exists() {
 		return state.Base{}
 	}
-	base := state.Base{SHA256: o.SHA256, Stamp: stamp, Version: o.Version, AtRoot: c.base.AtRoot || o.Inherited}
+	base := state.Base{SHA256: o.SHA256, Stamp: stamp, Version: o.Version, AtRoot: c.base.AtRoot || o.Inherited, Executable: c.base.Executable, Ignored: c.base.Ignored}
 	if goal == plan.Push { // its commit gives the entry a hash, and leaves it in its shard
 		base.Shard = c.base.Shard
 		return base
 	}
 	base.Entry, base.Shard = state.Identify(c.Entry), unusualShard(c.Path, c.Shard)
+	base.Executable = c.Entry.Executable.Or(base.Executable)
 	base.AtRoot = o.Inherited || (c.base.AtRoot && base.Entry == "") // swamp's move empties the root, and writes no hashes
 	return base
 }

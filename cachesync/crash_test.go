@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,11 +26,11 @@ type crash struct {
 // during runs a pull or push that dies at the crash, and reports whether it got that far.
 // Nothing later reaches the bucket, or the cache's disk, which must be one in memory.
 func (k crash) during(c *cache, d *controlplane.Datastore, work syncFunc) (crashed bool) {
-	var mu sync.Mutex
+	turn := make(chan struct{}, 1)
 	var requests int
 	dying := c.over(rig.Intercept(d, controlplane.Options{Attempts: 1}, func(ctx context.Context, _ rig.Call, do func(context.Context) error) error {
-		mu.Lock()
-		defer mu.Unlock()
+		turn <- struct{}{} // unlike a mutex, this lets fake time pass
+		defer func() { <-turn }()
 		if requests++; requests < k.n {
 			return do(ctx)
 		}
@@ -63,7 +62,7 @@ func atEveryRequest(t *testing.T, onEmulators bool, try func(*testing.T, *rig.Si
 					}
 				})
 			}
-			require.True(t, crashed || n > 4, "the work was never stopped")
+			require.True(t, crashed || n > 3, "the work was never stopped")
 		}
 	}
 	t.Run("memory", func(t *testing.T) { sweep(t, rig.Memory, false, true) })

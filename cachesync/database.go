@@ -90,6 +90,7 @@ func guardDatabases(ctx context.Context, s *session, o *outgoing, x *remote.Inde
 			err = snapshot(ctx, s, o, database, changes)
 		}
 		for _, c := range changes {
+			c.isInDatabase = true
 			if c.heldBack = diverged || err != nil; diverged {
 				s.report.conflictBecause(c.Path, errDatabaseDiverged)
 			} else if err != nil {

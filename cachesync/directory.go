@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
-	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/state"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
@@ -20,6 +20,7 @@ import (
 type directory struct {
 	tree  *worktree.Tree
 	state *state.State
+	rules ignore.Rules
 	// unmounted are the folders whose files are out of reach, and are left alone.
 	unmounted paths.Set
 
@@ -29,29 +30,41 @@ type directory struct {
 	warn     func(path string, err error)
 }
 
-// mirror says which directory mirrors what.
-type mirror struct{ dir, datastore, namespace string }
-
-func openDirectory(ctx context.Context, system disk.FS, m mirror, goal plan.Goal, readOnly bool, rep *report) (*directory, error) {
-	root, err := openRoot(system, m.dir, goal, readOnly)
+func openDirectory(ctx context.Context, system disk.FS, c Config, datastore string, t task, rep *report, warn func(string, error)) (*directory, error) {
+	readOnly, access := t.options.DryRun, state.ReadWrite
+	if t.onlyLooks {
+		access = state.Unlocked
+	} else if readOnly {
+		access = state.ReadOnly
+	}
+	root, err := openRoot(system, c.Dir, t.needsDir, readOnly)
 	if err != nil {
 		return nil, err
 	}
-	store, err := state.Open(root, readOnly)
+	store, err := state.Open(root, access)
 	if err != nil {
 		_ = root.Close()
 		return nil, err
 	}
-	d := &directory{tree: worktree.New(root), unmounted: paths.Set{}, root: root, store: store, readOnly: readOnly, warn: rep.warn}
-	if err := d.loadState(ctx, m, rep); err != nil {
+	if t.watch != nil && !readOnly {
+		store.Resident = &t.watch.resident
+	}
+	d := &directory{tree: worktree.New(root, readOnly), unmounted: paths.Set{}, root: root, store: store, readOnly: readOnly, warn: warn}
+	if d.state, err = store.Load(datastore, c.Namespace); err == nil {
+		err = d.bringStateUpToDate(ctx, rep)
+	}
+	if err == nil {
+		err = d.loadIgnoreRules(c.Ignore)
+	}
+	if err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func openRoot(system disk.FS, dir string, goal plan.Goal, readOnly bool) (disk.FS, error) {
-	if goal != plan.Push && !readOnly {
+func openRoot(system disk.FS, dir string, mustExist, readOnly bool) (disk.FS, error) {
+	if !mustExist && !readOnly {
 		if err := disk.MakeFolders(system, dir, 0o777); err != nil {
 			return nil, err
 		}
@@ -60,7 +73,7 @@ func openRoot(system disk.FS, dir string, goal plan.Goal, readOnly bool) (disk.F
 	switch {
 	case !errors.Is(err, fs.ErrNotExist):
 		return root, err
-	case goal != plan.Push && readOnly:
+	case !mustExist && readOnly:
 		return missingFolder{}, nil
 	}
 	return nil, fmt.Errorf("the directory is missing, which is not taken as deleting every file: %w", err)
@@ -80,14 +93,13 @@ func (missingFolder) DescribeFolder(string) (disk.Folder, error) {
 func (missingFolder) Close() error { return nil }
 
 func (d *directory) close() {
+	d.tree.Batches.Close()
 	d.store.Close()
 	_ = d.root.Close()
 }
 
-func (d *directory) loadState(ctx context.Context, m mirror, rep *report) (err error) {
-	if d.state, err = d.store.Load(m.datastore, m.namespace); err != nil {
-		return err
-	}
+// bringStateUpToDate takes in what a killed pull did, and what has become of the directory.
+func (d *directory) bringStateUpToDate(ctx context.Context, rep *report) error {
 	log, killed, err := d.store.ReadLog()
 	if err != nil {
 		return err

@@ -2,14 +2,15 @@
 //
 // What changed on one side is carried over, deletions too. What changed on both is left
 // alone and reported. Any call may be stopped at any point, by a power cut too: the next
-// one finishes the job, and other caches go on meanwhile.
+// one finishes the job, and other directories go on meanwhile.
 //
-// The bucket's layout is swamp's format 2, so the two can share a namespace.
-// Files are streamed, at most 5 GiB each. Only their bytes are synced: not modes,
-// times, links or empty folders. Nothing outside Dir is read or written.
+// [Service.Sync] goes both ways once, and [Service.Watch] keeps doing so. Files are streamed,
+// at most 1 TiB each. Their bytes and their executable bits are synced, and not their other
+// modes, their times, links or empty folders. Nothing outside Dir is read or written.
 //
-// A push runs [migrate.RootToNamespace] until that has succeeded once. Apart from
-// that, no record of the user's is touched, and the writer lease never is.
+// The bucket's layout is that of swamp, an automation tool, so the two can share a namespace.
+// For that, a push runs [migrate.RootToNamespace] until it has succeeded once. No other
+// record of the user's is touched, and the writer lease never is.
 //
 // # The model
 //

@@ -27,7 +27,12 @@ func (e *executor) download(ctx context.Context, c *change) error {
 		if err != nil {
 			return onDiskShortOf(staged.Shortfall(1), err)
 		}
-		object, err = e.bucket.Download(ctx, c.Path, c.Entry, io.MultiWriter(staged, &c.progress), staged.Reset)
+		if early := e.early.take(c.Path, c.Entry); early != nil {
+			object = early.object
+			_, err = early.data.WriteTo(staged)
+		} else {
+			object, err = e.bucket.Download(ctx, c.Path, c.Entry, io.MultiWriter(staged, &c.progress), staged.Reset)
+		}
 		switch {
 		case staged.Err() != nil:
 			return onDiskShortOf(staged.Shortfall(c.Entry.Size), staged.Err())
@@ -70,14 +75,15 @@ func (e *executor) replace(ctx context.Context, c *change, staged *worktree.Stag
 	if err := e.beforeReplacing(ctx, c); err != nil || e.options.DryRun {
 		return onDisk(err)
 	}
-	base := c.baseFor(e.goal, object, "") // a file this new has no stamp to trust
+	base := c.baseFor(e.goal, object, "")
 	for {
-		err := e.tree.Replace(ctx, worktree.Replacement{
-			Path: c.Path, Was: c.local, With: staged, Keep: !e.config.NoTrash && !c.bypassTrash,
-			Announce: func() error { return e.store.Announce(state.LogLine{Path: c.Path, Base: base}) },
+		stamp, err := e.tree.Replace(ctx, worktree.Replacement{
+			Path: c.Path, Was: c.local, With: staged, Executable: c.bitToPull(e.goal), Keep: !e.config.NoTrash && !c.bypassTrash,
+			Announce: func() error { return e.store.Announce(state.LogLine{Path: c.Path, Base: base}, e.tree.Batches) },
 		})
 		switch {
 		case err == nil:
+			base.Stamp = stamp
 			c.base, c.Written = base, true
 			return nil
 		case !errors.Is(err, worktree.ErrNotKept):

@@ -20,20 +20,18 @@ func Example() {
 	}
 	defer os.RemoveAll(dir)
 
-	service, err := cachesync.New(datastore, cachesync.Config{Dir: dir, Namespace: "infra"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	if _, err := service.Pull(ctx, cachesync.Options{}); err != nil {
-		log.Fatal(err)
-	}
 	if err := os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("hello"), 0o666); err != nil {
 		log.Fatal(err)
 	}
-	result, err := service.Push(ctx, cachesync.Options{})
+
+	service, err := cachesync.New(datastore, cachesync.Config{Dir: dir, Namespace: "infra", Ignore: []string{".git", ".env"}})
 	if err != nil {
-		log.Fatal(err) // result.Conflicts and result.Failures name the files
+		log.Fatal(err)
 	}
-	fmt.Println("uploaded", result.Copied)
+	result, err := service.Sync(ctx, cachesync.SyncOptions{})
+	if err != nil {
+		log.Fatal(err) // the result names each conflict, and each path that failed
+	}
+	fmt.Println("uploaded", result.Pushed.Copied)
 	// Output: uploaded [notes.txt]
 }

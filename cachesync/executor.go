@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
+	"github.com/bucketplane/bucketplane/internal/text"
 )
 
 var (
-	errNoObject = errors.New("it has an index entry and no object, as after a push that did not finish; skipped")
-	errNoEntry  = errors.New("its index entry is gone but its object is not, as after a push that did not finish; kept")
+	errNoObject = sentinel.Mark(ErrNeedsRepair, errors.New("it has an index entry and no object, as after a push that did not finish; skipped. If that lasts, run repair in a directory that has the file"))
+	errNoEntry  = sentinel.Mark(ErrNeedsRepair, errors.New("its index entry is gone but its object is not, as after a push that did not finish; kept. If that lasts, run repair"))
 )
 
 // executor carries out the steps that package plan decides on, in either direction. It
@@ -28,6 +29,10 @@ type executor struct {
 	prepare func(context.Context, *change) error
 	// beforeReplacing, if set, is the last say before a local file is written or deleted.
 	beforeReplacing func(context.Context, *change) error
+	// whenDone, if set, is given each change after its last step.
+	whenDone func(*change)
+	// early may have some of the files to download.
+	early *earlyFetch
 
 	synced int // how many files had a base at the start
 
@@ -46,6 +51,9 @@ func newExecutor(s *session, goal plan.Goal) *executor {
 func (e *executor) carryOutAll(ctx context.Context, changes []*change) error {
 	var mu sync.Mutex
 	var crowdedOut []*change
+	if len(changes) >= e.tuning.batchFrom && !e.options.DryRun {
+		e.tree.FlushInBatches()
+	}
 	err := e.eachChange(ctx, changes, func(ctx context.Context, c *change) error {
 		err := e.carryOut(ctx, c)
 		if _, full := errors.AsType[noRoom](err); full {
@@ -54,7 +62,7 @@ func (e *executor) carryOutAll(ctx context.Context, changes []*change) error {
 			crowdedOut = append(crowdedOut, c)
 			return nil
 		}
-		c.progress.done()
+		e.finish(c)
 		return err
 	})
 	// One large download can fill the disk for all that run beside it. So each of those gets
@@ -63,10 +71,17 @@ func (e *executor) carryOutAll(ctx context.Context, changes []*change) error {
 	for _, c := range crowdedOut {
 		if err == nil {
 			err = e.carryOutOnFullDisk(ctx, c)
-			c.progress.done()
+			e.finish(c)
 		}
 	}
 	return err
+}
+
+func (e *executor) finish(c *change) {
+	c.progress.done()
+	if e.whenDone != nil {
+		e.whenDone(c)
+	}
 }
 
 func (e *executor) carryOutOnFullDisk(ctx context.Context, c *change) error {
@@ -111,7 +126,7 @@ func (e *executor) carryOut(ctx context.Context, c *change) error {
 		}
 		c.lostRace, c.objectKnown = true, false
 		if races++; races == mostRaces {
-			e.report.conflict(c.Path)
+			e.report.conflict(c.Path, BothEdited)
 			return nil
 		}
 	}
@@ -131,8 +146,10 @@ func (e *executor) take(ctx context.Context, c *change, step plan.Step) error {
 		return e.download(ctx, c)
 	case plan.DeleteFile:
 		return e.deleteFile(ctx, c)
+	case plan.Skip:
+		return e.carryBitAlone(c)
 	case plan.Conflict:
-		e.report.conflict(c.Path)
+		e.report.conflict(c.Path, c.conflictKind(c.local.Exists()))
 	case plan.SkipNoObject:
 		e.report.warn(c.Path, errNoObject)
 	case plan.SkipNoEntry:
@@ -154,6 +171,9 @@ func (e *executor) look(ctx context.Context, c *change) error {
 }
 
 func (e *executor) agree(c *change) error {
+	if err := e.carryBitAlone(c); err != nil {
+		return err
+	}
 	if c.local.Exists() && c.local.SHA256 != c.base.SHA256 && !e.options.DryRun {
 		e.tree.MarkUnflushed(c.Path)
 		if err := e.tree.FlushFile(c.Path); err != nil {
@@ -169,6 +189,7 @@ func (e *executor) agree(c *change) error {
 
 func (e *executor) noteCopied(path, sha256 string, size int64) {
 	e.report.copied(path, size)
+	e.logChange("copied", path)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.copiedHashes = append(e.copiedHashes, sha256)
@@ -176,14 +197,14 @@ func (e *executor) noteCopied(path, sha256 string, size int64) {
 
 func (e *executor) noteDeleted(path, sha256 string) {
 	e.report.deleted(path)
+	e.logChange("deleted", path)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.deleted[path], e.deletedHashes = true, append(e.deletedHashes, sha256)
 }
 
-// warnOfMassDeletion says so if most of the files were deleted, and how to undo that.
-func (e *executor) warnOfMassDeletion(undo string) {
-	if lost, mass := plan.MassDeletion(e.synced, e.deletedHashes, e.copiedHashes); mass {
-		e.report.warn(".", fmt.Errorf("this %s deletes %d of %d files; %s", e.goal, lost, e.synced, undo))
+func (e *executor) logChange(what, path string) {
+	if !e.options.DryRun {
+		e.log.Info(what, "by", string(e.goal), "path", text.Printable(path))
 	}
 }

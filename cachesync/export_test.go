@@ -3,11 +3,23 @@ package cachesync
 import (
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
 	"github.com/bucketplane/bucketplane/internal/disk"
 )
 
 // SetLockTTL shortens the wait for a sync lock that this service leaves behind.
-func (s *Service) SetLockTTL(ttl time.Duration) { s.lockTTL = ttl }
+func (s *Service) SetLockTTL(ttl time.Duration) { s.tuning.lockTTL = ttl }
 
 // SetDisk puts another file system in place of the machine's.
 func (s *Service) SetDisk(d disk.FS) { s.disk = d }
+
+// SetStagePause has a push commit in stages that are so short.
+func (s *Service) SetStagePause(pause time.Duration) { s.tuning.stagePause = pause }
+
+// FlushInBatches has even one file flushed as many are.
+func (s *Service) FlushInBatches() { s.tuning.batchFrom = 1 }
+
+// SetNotifications puts another source in place of the system's.
+func (s *Service) SetNotifications(open func(dir string, deliver func(notify.Event)) (notify.Source, error)) {
+	s.tuning.openNotifications = open
+}

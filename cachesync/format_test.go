@@ -238,7 +238,8 @@ func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
 		site.Plant(t, "registered/.namespace.json", "{}")
 		before := site.Contents(t)
 
-		result := newCacheIn(t, site, "").write(files{"sharded/f": "x", "legacy/f": "x", "registered/f": "x", "plain/f": "1"}).push()
+		solo := newCacheIn(t, site, "")
+		result := solo.write(files{"sharded/f": "x", "legacy/f": "x", "registered/f": "x", "plain/f": "1"}).push()
 		require.Equal(t, []string{"plain/f"}, result.Copied)
 		require.Equal(t, []string{"legacy/f", "registered/f", "sharded/f"}, pathsOf(result.Warnings))
 		require.Subset(t, site.Contents(t), before)
@@ -247,6 +248,8 @@ func TestASoloSyncStaysOutOfNamespaces(t *testing.T) {
 		fresh := newCacheIn(t, site, "")
 		require.Equal(t, []string{"plain/f"}, pathsOf(fresh.pull().Warnings))
 		require.Empty(t, fresh.files())
+		require.Equal(t, []string{"plain/f"}, pathsOf(solo.remove("plain", "sharded", "legacy", "registered").push().Warnings))
+		require.Contains(t, site.Keys(t), "plain/f")
 	})
 }
 

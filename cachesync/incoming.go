@@ -3,7 +3,6 @@ package cachesync
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -12,6 +11,36 @@ import (
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/text"
 )
+
+// incoming is how the index differs from the state.
+type incoming struct {
+	index          *remote.Index
+	news           remote.News
+	gone, arrivals []*change
+	early          *earlyFetch // the caller stops it
+}
+
+func findIncoming(ctx context.Context, s *session) (_ *incoming, err error) {
+	s.log.DebugContext(ctx, "reading the index")
+	in := &incoming{early: newEarlyFetch(ctx, s)}
+	in.index, in.news, err = s.bucket.ReadNews(ctx, s.lastSeen(), in.early.offer)
+	in.early.startNoMore()
+	if err == nil && in.index.Kind() != index.KindNone {
+		entries := entriesOf(in.news)
+		in.gone = findVanished(s, in.news, entries)
+		in.arrivals, err = arrivalsFor(ctx, s, findChanged(s, entries), entries)
+	}
+	if err != nil {
+		in.early.stop()
+		return nil, err
+	}
+	all := slices.Concat(in.gone, in.arrivals)
+	for _, c := range all {
+		c.heldBack = c.heldBack || s.isLeftOut(c.Path)
+	}
+	failUnknownSelections(s, all)
+	return in, nil
+}
 
 // indexed is an entry, and the shard that it was found in.
 type indexed struct {
@@ -34,8 +63,11 @@ func entriesOf(news remote.News) map[string]indexed {
 
 // findVanished returns the synced files that no longer have an entry.
 func findVanished(s *session, news remote.News, entries map[string]indexed) (gone []*change) {
+	if !slices.ContainsFunc(slices.Collect(s.state.ShardsInUse()), func(shard string) bool { return !news.Unchanged[shard] }) {
+		return nil
+	}
 	for path, base := range s.state.Files {
-		if !entries[path].Exists() && !news.Unchanged[base.ShardOf(path)] {
+		if !entries[path].Exists() && !news.Unchanged[base.ShardOf(path)] && !s.rules.Ignores(path, false) {
 			gone = append(gone, newChange(s.state, path))
 		}
 	}
@@ -47,7 +79,10 @@ func findVanished(s *session, news remote.News, entries map[string]indexed) (gon
 func findChanged(s *session, entries map[string]indexed) (changed []string) {
 	for path, entry := range entries {
 		base := s.state.Files[path]
-		if base.AgreesWith(entry.Entry) {
+		if s.skipsIgnored(path, false) {
+			continue
+		}
+		if !base.HasNewsIn(entry.Entry) {
 			base.Shard = unusualShard(path, entry.shard)
 			s.state.SetBase(path, base)
 			continue
@@ -69,15 +104,14 @@ func arrivalsFor(ctx context.Context, s *session, wanted []string, entries map[s
 	if len(wanted) > 0 && s.config.Namespace == "" {
 		// A folder that this cache has synced before was no namespace then. Reading from
 		// it can do no harm, so it is not asked about again.
-		known := paths.FoldersOf(maps.Keys(s.state.Files))
-		unknown := slices.DeleteFunc(slices.Clone(wanted), func(path string) bool { return known[paths.TopFolder(path)] })
+		unknown := slices.DeleteFunc(slices.Clone(wanted), func(path string) bool { return s.state.HasFolder(paths.TopFolder(path)) })
 		if foreign, err = s.bucket.ForeignFolders(ctx, slices.Values(unknown)); err != nil {
 			return nil, err
 		}
 	}
 	for _, path := range wanted {
 		if foreign[paths.TopFolder(path)] {
-			s.report.warn(path, remote.ErrInNamespace)
+			s.warnOfSkipping(path, remote.ErrInNamespace)
 			continue
 		}
 		c := newChange(s.state, path)

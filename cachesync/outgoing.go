@@ -8,7 +8,9 @@ import (
 	"maps"
 	"path"
 	"runtime"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
@@ -33,32 +35,93 @@ type outgoing struct {
 	stamps map[string]string
 	// hidden is what could not be looked into, and so is not taken as deleted.
 	hidden paths.Set
+	// isPartial says that the scan looked only at some paths.
+	isPartial bool
+	began     time.Time
 }
 
 func findOutgoing(ctx context.Context, s *session) (*outgoing, error) {
-	o := &outgoing{stamps: make(map[string]string, len(s.state.Files)), hidden: maps.Clone(s.unmounted)}
-	if err := s.tree.Scan(ctx, s.unmounted, func(f worktree.Found) error { return o.visit(s, f) }); err != nil {
+	o, err := scanOutgoing(ctx, s)
+	if err != nil {
 		return nil, err
 	}
+	return o, o.complete(ctx, s)
+}
+
+// scanOutgoing looks only at the paths that a watch has heard of, if there is one. It takes no file
+// for deleted on that evidence: a full scan must tell whether it was moved, and how many went.
+func scanOutgoing(ctx context.Context, s *session) (*outgoing, error) {
+	if only := s.watch.scope(s); only != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(only)), s.isMissing) {
+		return scan(ctx, s, only)
+	}
+	s.log.DebugContext(ctx, "scanning the directory")
+	return scan(ctx, s, nil)
+}
+
+// isMissing reports a synced file that a scan would not find.
+func (s *session) isMissing(path string) bool {
+	return s.state.Files[path].Exists() && !s.rules.Ignores(path, false) && !s.conflicted[path] && !s.tree.HasFile(path)
+}
+
+func scan(ctx context.Context, s *session, only paths.Set) (*outgoing, error) {
+	o := &outgoing{stamps: map[string]string{}, hidden: maps.Clone(s.unmounted), isPartial: only != nil, began: time.Now()}
+	return o, s.tree.Scan(ctx, worktree.Scan{
+		Only: only, Enter: s.watch.enter,
+		Skip:  func(path string, isFolder bool) bool { return o.skips(s, path, isFolder) },
+		Visit: func(f worktree.Found) error { return o.visit(s, f) },
+	})
+}
+
+func (o *outgoing) skips(s *session, path string, isFolder bool) bool {
+	if s.unmounted[path] || s.skipsReserved(path, isFolder) {
+		return true
+	}
+	ignored := s.skipsIgnored(path, isFolder)
+	if ignored && paths.DatabaseOf(path) != path { // a database is guarded even if a sidecar is not sent
+		o.stamps[path] = s.tree.StampOf(path)
+	}
+	return ignored
+}
+
+// missing returns the synced files that the scan did not meet, where it could have.
+func (o *outgoing) missing(s *session) (missing []string) {
+	if o.isPartial {
+		return nil
+	}
+	for path := range s.state.Files {
+		if _, unfinished := s.state.Journal[path]; o.stamps[path] == "" && !unfinished && !o.hidden.Covers(path) && !s.rules.Ignores(path, false) {
+			missing = append(missing, path)
+		}
+	}
+	return missing
+}
+
+// complete turns what the scan suspects into the changes.
+func (o *outgoing) complete(ctx context.Context, s *session) error {
+	_, o.changes = split(o.changes, func(c *change) bool { return s.isLeftOut(c.Path) && !c.unfinished })
 	if err := errors.Join(o.hashSuspects(ctx, s), s.confirmMounts()); err != nil {
-		return nil, err
+		return err
 	}
 	for path := range s.state.Journal {
-		if o.stamps[path] == "" {
+		if ignored := s.rules.Ignores(path, false); o.stamps[path] == "" || ignored {
 			c := newChange(s.state, path)
-			c.heldBack = o.hidden.Covers(path)
+			c.heldBack = o.hidden.Covers(path) || ignored
 			o.changes = append(o.changes, c)
 		}
 	}
-	for path := range s.state.Files {
-		if _, unfinished := s.state.Journal[path]; o.stamps[path] == "" && !unfinished && !o.hidden.Covers(path) {
-			o.changes = append(o.changes, newChange(s.state, path))
-		}
+	for _, path := range o.missing(s) {
+		o.changes = append(o.changes, newChange(s.state, path))
 	}
 	holdFoldedNames(s, o)
+	for _, c := range o.changes {
+		c.heldBack = c.heldBack || s.isLeftOut(c.Path)
+	}
 	_, o.changes = split(o.changes, func(c *change) bool { return c.heldBack && !c.unfinished })
 	sortByPath(o.changes)
-	return o, nil
+	if !o.isPartial {
+		s.watch.noteFullScan(s, time.Since(o.began))
+	}
+	return nil
 }
 
 // visit takes a file whose stamp is new for a change, until it has been hashed.
@@ -78,7 +141,7 @@ func (o *outgoing) visit(s *session, f worktree.Found) error {
 			controlplane.ErrTooLarge, f.Path, f.Size, layout.MaxObject>>30)
 	}
 	o.stamps[f.Path] = f.Stamp
-	if _, unfinished := s.state.Journal[f.Path]; unfinished || base.Stamp != f.Stamp {
+	if _, unfinished := s.state.Journal[f.Path]; unfinished || base.Stamp != f.Stamp || s.config.Checksum || s.bitHasChanged(f.Executable, base) {
 		o.changes = append(o.changes, newChange(s.state, f.Path))
 	}
 	return nil
@@ -89,7 +152,7 @@ func (o *outgoing) hide(s *session, name string, cause error) {
 	switch {
 	case errors.Is(cause, fs.ErrNotExist): // it has vanished since it was listed, which the next push sees
 	case errors.Is(cause, worktree.ErrNotRegular) || path.Base(name) == finderIcon:
-		s.report.warn(name, cause)
+		s.warnOfSkipping(name, cause)
 	default:
 		s.report.fail(name, cause)
 	}
@@ -120,7 +183,8 @@ func (o *outgoing) hashSuspects(ctx context.Context, s *session) error {
 			c.base.Stamp = c.local.Stamp
 			s.state.SetBase(c.Path, c.base)
 		}
-		return untouched && !c.unfinished
+		c.bitChanged = !c.heldBack && s.bitHasChanged(c.local.IsExecutable(), c.base)
+		return untouched && !c.unfinished && !c.bitChanged
 	})
 	return nil
 }

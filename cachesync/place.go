@@ -29,25 +29,32 @@ func (d *directory) checkPlace(ctx context.Context, rep *report) error {
 	if err != nil {
 		return err
 	}
-	known := slices.AppendSeq(slices.Collect(maps.Keys(d.state.Files)), maps.Keys(d.state.Journal))
-	folders := paths.FoldersOf(slices.Values(known))
+	folders := paths.FoldersOf(maps.Keys(d.state.Journal))
+	for folder := range d.state.Folders() {
+		folders[folder] = true
+	}
 	mounts := d.tree.MountsAmong(folders)
 
 	switch d.state.Directory {
 	case identity:
 		for _, folder := range changedMounts(d.state.Mounts, mounts, folders) {
-			d.checkMount(ctx, folder, known, mounts, rep)
+			d.checkMount(ctx, folder, mounts, rep)
 		}
 	case "": // an older program wrote the state
 		if !d.stampsFit() {
-			d.forgetMissing(known)
+			d.forgetMissing()
 		}
 	default:
-		d.forgetMissing(known)
+		d.forgetMissing()
 		d.state.DisownPushes()
 	}
 	d.state.SetPlace(identity, mounts)
 	return nil
+}
+
+// knownPaths returns those that have a base, and those in the journal.
+func (d *directory) knownPaths() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(d.state.Files)), maps.Keys(d.state.Journal))
 }
 
 // stampsFit reports whether the files suggest that the state was made here.
@@ -74,9 +81,9 @@ func (d *directory) stateFolderSeemsCopied() bool {
 }
 
 // forgetMissing makes a copy of a state true of the files that came with it.
-func (d *directory) forgetMissing(known []string) {
+func (d *directory) forgetMissing() {
 	var missing []string
-	for _, path := range known {
+	for _, path := range d.knownPaths() {
 		if d.tree.StampOf(path) != "" {
 			continue
 		}
@@ -105,8 +112,8 @@ func changedMounts(before, now map[string]string, folders paths.Set) (changed []
 // checkMount deals with a folder that shows another file system than at the last sync. If
 // it is a bare mount point, the sync waits for the files to come back. Otherwise, it keeps
 // the bases only of the files that are unchanged, since the others may be older, not newer.
-func (d *directory) checkMount(ctx context.Context, folder string, known []string, mounts map[string]string, rep *report) {
-	inside := slices.DeleteFunc(slices.Clone(known), func(path string) bool { return !paths.IsAtOrBelow(path, folder) })
+func (d *directory) checkMount(ctx context.Context, folder string, mounts map[string]string, rep *report) {
+	inside := slices.DeleteFunc(d.knownPaths(), func(path string) bool { return !paths.IsAtOrBelow(path, folder) })
 	if mounts[folder] == "" && !slices.ContainsFunc(inside, func(path string) bool { return d.tree.StampOf(path) != "" }) {
 		mounts[folder], d.unmounted[folder] = d.state.Mounts[folder], true
 		rep.fail(folder, errUnmounted)

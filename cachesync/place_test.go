@@ -99,7 +99,7 @@ func TestAStateOfTheFirstReleaseWithNoStampsIsJudgedByItsFolder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			site := rig.New(t, rig.Memory)
 			_, c := memoryPair(t, site, files{"kept": "1", "missing": "2"})
-			c.write(files{statePath: regexp.MustCompile(`"directory":"[^"]*",`).ReplaceAllString(c.state(), "")}).remove("missing")
+			c.write(files{statePath: regexp.MustCompile(`"(directory|stamp)":"[^"]*",`).ReplaceAllString(c.state(), "")}).remove("missing")
 			require.NotContains(t, c.state(), "stamp")
 
 			duplicate := newMemoryCache(t, site.Open(t)).write(c.everything())

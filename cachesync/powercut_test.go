@@ -19,11 +19,12 @@ func forgetEverything(bool) bool { return false }
 func TestAPowerCutInAPullLosesNothingAndIsNotTakenForTheUsersEdits(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		before, after files
-		noLinks       bool
+		before, after      files
+		noLinks, inBatches bool
 	}{
-		"the trash links":  {files{"logs/edited": "0", "gone/deleted": "0"}, files{"logs/edited": "1", "new/added": "1"}, false},
-		"the trash copies": {files{"gone/deleted": "0"}, files{}, true},
+		"the trash links":  {files{"logs/edited": "0", "gone/deleted": "0"}, files{"logs/edited": "1", "new/added": "1"}, false, false},
+		"the trash copies": {files{"gone/deleted": "0"}, files{}, true, false},
+		"in batches":       {files{"logs/edited": "0", "gone/deleted": "0"}, files{"logs/edited": "1"}, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before, after := test.before, test.after
@@ -32,6 +33,9 @@ func TestAPowerCutInAPullLosesNothingAndIsNotTakenForTheUsersEdits(t *testing.T)
 				a, b := memoryPair(t, site, before)
 				b.memory.FlushAll()
 				b.memory.NoLinks = test.noLinks
+				if test.inBatches {
+					b.FlushInBatches()
+				}
 				a.remove("gone").write(after).push()
 
 				if cut(b.memory, func() { _, _ = b.Pull(t.Context(), plainly) }) {

@@ -16,14 +16,20 @@ import (
 
 // pull reads all of the index that it needs before it touches a file.
 func pull(ctx context.Context, s *session) error {
-	x, news, err := s.bucket.ReadNews(ctx, s.lastSeen())
-	if err != nil || x.Kind() == index.KindNone {
+	in, err := findIncoming(ctx, s)
+	if err != nil {
 		return err
 	}
-	entries := entriesOf(news)
-	gone := findVanished(s, news, entries)
-	arrivals, err := arrivalsFor(ctx, s, findChanged(s, entries), entries)
-	if err != nil {
+	defer in.early.stop()
+	return takeIncoming(ctx, s, in)
+}
+
+func takeIncoming(ctx context.Context, s *session, in *incoming) error {
+	x, gone, arrivals := in.index, in.gone, in.arrivals
+	if x.Kind() == index.KindNone {
+		return nil
+	}
+	if err := checkIncomingDeletions(s, in); err != nil {
 		return err
 	}
 	if err := beginReceiving(ctx, s, x, len(gone)+len(arrivals)); err != nil {
@@ -31,14 +37,15 @@ func pull(ctx context.Context, s *session) error {
 	}
 
 	e := newExecutor(s, plan.Pull)
-	err = receive(ctx, e, gone, arrivals, nil)
+	e.early = in.early
+	err := receive(ctx, e, gone, arrivals, nil)
 	if s.config.NoTrash {
 		e.warnOfMassDeletion("the trash is off")
 	} else {
 		e.warnOfMassDeletion("restore --from-trash brings them back")
 	}
 	if x.Kind() == index.KindSharded {
-		noteCaughtUp(s.state, news, slices.Concat(gone, arrivals))
+		noteCaughtUp(s.state, in.news, slices.Concat(gone, arrivals))
 	}
 	if err := errors.Join(err, s.save()); err != nil || s.options.DryRun { // what was done before a failure counts too
 		return err
@@ -92,6 +99,7 @@ func receive(ctx context.Context, e *executor, gone, arrivals []*change, spare f
 	if err == nil {
 		err = e.carryOutAll(ctx, arrivals)
 	}
+	e.tree.OutwaitDownloads()
 
 	for _, c := range all {
 		if c.Written {
@@ -124,7 +132,7 @@ func noteCaughtUp(s *state.State, news remote.News, changes []*change) {
 func shardsBehind(changes []*change) map[string]bool {
 	behind := map[string]bool{}
 	for _, c := range changes {
-		if !c.base.AgreesWith(c.Entry) {
+		if c.base.HasNewsIn(c.Entry) {
 			behind[c.Shard] = true
 		}
 	}

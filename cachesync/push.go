@@ -13,14 +13,22 @@ import (
 	"github.com/bucketplane/bucketplane/migrate"
 )
 
-// push keeps this order: check, migrate, journal, objects, shards, meta, state.
-// Whatever step it stops at, the journal makes the next push go through the rest.
 func push(ctx context.Context, s *session) error {
 	o, err := findOutgoing(ctx, s)
 	if err != nil {
 		return err
 	}
-	migrated := s.state.Migrated || s.config.Namespace == ""
+	failUnknownSelections(s, o.changes)
+	return pushOutgoing(ctx, s, o)
+}
+
+// pushOutgoing keeps this order: check, migrate, journal, objects, shards, meta, state.
+// Whatever step it stops at, the journal makes the next push go through the rest.
+func pushOutgoing(ctx context.Context, s *session, o *outgoing) error {
+	if err := checkOutgoingDeletions(s, o, nil); err != nil {
+		return err
+	}
+	migrated := s.state.Migrated || s.config.Namespace == "" || s.onlyLooks
 	if len(o.changes) == 0 && migrated {
 		return s.save()
 	}
@@ -58,9 +66,13 @@ func openIndexFor(ctx context.Context, s *session, o *outgoing) (*remote.Index, 
 	for _, c := range o.changes {
 		c.MayAdd = c.local.Exists() && (!c.base.Exists() || c.unfinished || s.options.Force)
 	}
+	// A folder that this directory has synced was no namespace then, and none can be started over
+	// its files. In case another program has adopted it, it is asked about again before a deletion.
+	doubtful, _ := split(o.changes, func(c *change) bool { return c.isDeletion() || !s.state.HasFolder(paths.TopFolder(c.Path)) })
 	var foreign paths.Set
+	s.log.DebugContext(ctx, "sending changes", "paths", len(o.changes))
 	x, err := s.bucket.OpenForPush(ctx, s.lastSeen(), targetsOf(o.changes), func() (err error) {
-		foreign, err = s.bucket.ForeignFolders(ctx, pathsOf(o.changes))
+		foreign, err = s.bucket.ForeignFolders(ctx, pathsOf(doubtful))
 		return err
 	})
 	if err != nil {
@@ -69,7 +81,7 @@ func openIndexFor(ctx context.Context, s *session, o *outgoing) (*remote.Index, 
 	var theirs []*change
 	theirs, o.changes = split(o.changes, func(c *change) bool { return foreign[paths.TopFolder(c.Path)] })
 	for _, c := range theirs {
-		s.report.warn(c.Path, remote.ErrInNamespace)
+		s.warnOfSkipping(c.Path, remote.ErrInNamespace)
 	}
 	o.stranded = append(o.stranded, theirs...)
 	return x, x.ReadFor(ctx, targetsOf(o.changes))

@@ -1,8 +1,10 @@
 package cachesync
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,8 +15,9 @@ import (
 
 // report gathers a Result from many goroutines.
 type report struct {
-	mu     sync.Mutex
-	result Result
+	mu      sync.Mutex
+	result  Result
+	skipped []Problem // for a status
 }
 
 func (rep *report) update(change func(*Result)) {
@@ -31,8 +34,17 @@ func (rep *report) deleted(path string) {
 	rep.update(func(r *Result) { r.Deleted = append(r.Deleted, path) })
 }
 
-func (rep *report) conflict(path string) {
-	rep.update(func(r *Result) { r.Conflicts = append(r.Conflicts, path) })
+func (rep *report) conflict(path string, kind ConflictKind) {
+	rep.update(func(r *Result) {
+		if r.ConflictKinds == nil {
+			r.ConflictKinds = map[string]ConflictKind{}
+		}
+		r.ConflictKinds[path] = kind
+	})
+}
+
+func (rep *report) skip(path string, why error) {
+	rep.update(func(*Result) { rep.skipped = append(rep.skipped, Problem{path, why}) })
 }
 
 func (rep *report) warn(path string, err error) {
@@ -45,45 +57,72 @@ func (rep *report) fail(path string, err error) {
 
 // conflictBecause reports a conflict of a kind that needs explaining.
 func (rep *report) conflictBecause(path string, why error) {
-	rep.conflict(path)
+	rep.conflict(path, Blocked)
 	rep.warn(path, why)
 }
 
-// finish returns the result, and the error that its conflicts and failures make.
-func (rep *report) finish() (Result, error) {
+// finish returns the result so far. No other goroutine may be reporting.
+func (rep *report) finish() Result {
 	r := rep.result
 	slices.Sort(r.Copied)
 	slices.Sort(r.Deleted)
-	slices.Sort(r.Conflicts)
+	r.Conflicts = slices.Sorted(maps.Keys(r.ConflictKinds))
 	byPath := func(a, b Problem) int { return strings.Compare(a.Path, b.Path) }
 	slices.SortFunc(r.Warnings, byPath)
 	slices.SortFunc(r.Failures, byPath)
+	return r
+}
 
+// errConflicts tells the conflicts of paths from a request's [controlplane.ErrConflict].
+var errConflicts = fmt.Errorf("%w: changed both here and in the bucket, and left alone", controlplane.ErrConflict)
+
+// errLeftOver returns the error that the results' failures and conflicts make.
+func errLeftOver(results ...Result) error {
+	var failed []Problem
+	var conflicts []string
+	for _, r := range results {
+		failed, conflicts = distinctProblems(failed, r.Failures), append(conflicts, r.Conflicts...)
+	}
 	var errs []error
-	if len(r.Failures) > 0 {
-		errs = append(errs, failures(r.Failures))
+	if len(failed) > 0 {
+		errs = append(errs, failures(failed))
 	}
-	if len(r.Conflicts) > 0 {
-		errs = append(errs, fmt.Errorf("%w: changed both here and in the bucket, and left alone: %s; force a pull or a push to choose a side, or rename a file that has a folder's name",
-			controlplane.ErrConflict, text.Some(r.Conflicts)))
+	if len(conflicts) > 0 {
+		slices.Sort(conflicts)
+		errs = append(errs, fmt.Errorf("%w: %s; force a pull or a push to choose a side, or rename a file that has a folder's name", errConflicts, text.Some(conflicts)))
 	}
-	return r, errors.Join(errs...)
+	return errors.Join(errs...)
+}
+
+// distinctProblems returns the problems of both lists, sorted, and each once.
+func distinctProblems(a, b []Problem) []Problem {
+	compare := func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Err.Error(), b.Err.Error()))
+	}
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, compare)
+	return slices.CompactFunc(all, func(a, b Problem) bool { return compare(a, b) == 0 })
+}
+
+func pathsOfProblems(problems []Problem) (paths []string) {
+	for _, problem := range problems {
+		paths = append(paths, problem.Path)
+	}
+	return paths
 }
 
 // failures is an error that names some of its paths, and matches all their causes.
 type failures []Problem
 
 func (f failures) Error() string {
-	var paths []string
-	for _, problem := range f {
-		paths = append(paths, problem.Path)
-	}
 	first := ""
 	if len(f) > 1 {
 		first = "the first: "
 	}
-	return fmt.Sprintf("could not sync %s (%s%s)", text.Some(paths), first, text.Printable(f[0].Err.Error()))
+	return fmt.Sprintf("could not sync %s (%s%s)", text.Some(pathsOfProblems(f)), first, text.Printable(f[0].Err.Error()))
 }
+
+func (f failures) Is(target error) bool { return target == ErrFinishedInPart }
 
 func (f failures) Unwrap() (errs []error) {
 	for _, problem := range f {

@@ -2,6 +2,7 @@ package cachesync_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -42,8 +43,15 @@ func TestRoundTripsWhenSoloOrLegacy(t *testing.T) {
 		a.write(files{"folder/f": "0"}).push()
 		b.pull()
 		a.write(files{"folder/f": "1"})
-		proxy.RequireRoundTrips(t, []int{5, 1, 1, 1}, func() { a.push() }) // it also asks whether the folder is a namespace
+		proxy.RequireRoundTrips(t, []int{4, 1, 1, 1}, func() { a.push() })
 		proxy.RequireRoundTrips(t, []int{3, 1, 1}, func() { b.pull() })
+
+		a.remove("folder/f").write(files{"other/f": "2"})
+		proxy.Calls()
+		a.push()
+		for _, call := range proxy.Calls() { // it asks whether the folders are namespaces
+			require.False(t, call.Op == rig.List && !call.Is(rig.List, "_index/") && strings.HasSuffix(call.Key, "/"), "it lists %s", call.Key)
+		}
 
 		site.Upgrade(t, "infra")
 		legacy := newCache(t, proxy.Site)

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
-	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
@@ -38,13 +35,9 @@ type RestoreOptions struct {
 // [controlplane.ErrNotFound]. One that leads out of the directory gives
 // [controlplane.ErrInvalidKey], before anything is done.
 func (s *Service) Restore(ctx context.Context, o RestoreOptions) (Result, error) {
-	var named selection
-	for _, given := range o.Paths {
-		name := path.Clean(filepath.ToSlash(given))
-		if given == "" || (name != "." && !paths.IsInside(name)) {
-			return Result{}, fmt.Errorf("restore %s: %w: %.300q is not a path in the directory, relative to it", s.config.Dir, controlplane.ErrInvalidKey, given)
-		}
-		named = append(named, name)
+	named, err := selectPaths(o.Paths)
+	if err != nil {
+		return Result{}, s.describeFailure(ctx, "restore", err)
 	}
 	work := named.restoreFromBucket
 	if o.FromTrash {
@@ -53,17 +46,15 @@ func (s *Service) Restore(ctx context.Context, o RestoreOptions) (Result, error)
 		}
 		work = named.restoreFromTrash
 	}
-	return s.inSession(ctx, plan.Restore, Options{DryRun: o.DryRun}, work)
+	return s.oneWay(ctx, plan.Restore, task{options: Options{DryRun: o.DryRun}}, work)
 }
 
-// selection is the paths that the user named. With none, it is the files that are missing.
-type selection []string
-
-// pick returns the selected ones among the paths that a source has, sorted.
+// pick returns the selected ones among the paths that a source has, sorted. With no
+// selection, those are the missing ones that are not ignored.
 func (named selection) pick(s *session, available []string, source string) (picked []string) {
 	slices.Sort(available)
 	if len(named) == 0 {
-		return slices.DeleteFunc(available, func(path string) bool { return s.tree.StampOf(path) != "" })
+		return slices.DeleteFunc(available, func(path string) bool { return s.tree.StampOf(path) != "" || s.rules.Ignores(path, false) })
 	}
 	matched := paths.Set{}
 	for _, path := range available {
@@ -79,7 +70,7 @@ func (named selection) pick(s *session, available []string, source string) (pick
 	}
 	for _, name := range named {
 		if !matched[name] {
-			s.report.fail(name, fmt.Errorf("%w: %s has nothing at that path", controlplane.ErrNotFound, source))
+			s.report.fail(name, errNothingAt(source))
 		}
 	}
 	return picked
@@ -91,7 +82,7 @@ func (named selection) spares(local worktree.Local) bool { return len(named) == 
 func (named selection) restoreFromBucket(ctx context.Context, s *session) error {
 	last := s.lastSeen()
 	last.CaughtUp = nil // so that every shard is read
-	x, news, err := s.bucket.ReadNews(ctx, last)
+	x, news, err := s.bucket.ReadNews(ctx, last, nil)
 	if err != nil {
 		return err
 	}
@@ -149,7 +140,7 @@ func (named selection) bringBack(ctx context.Context, s *session, path string, k
 		if err != nil {
 			return err
 		}
-		if err := s.tree.Replace(ctx, worktree.Replacement{Path: path, Was: local, With: staged, Keep: !s.config.NoTrash}); err != nil {
+		if _, err := s.tree.Replace(ctx, worktree.Replacement{Path: path, Was: local, With: staged, Keep: !s.config.NoTrash}); err != nil {
 			return err
 		}
 	}

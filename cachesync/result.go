@@ -5,18 +5,22 @@ import "github.com/bucketplane/bucketplane/migrate"
 // Result says what a pull, a push or a restore did, or on a dry run would do. Paths are
 // relative to the directory, separated by slashes, and sorted.
 //
-// It is filled in even when the call returns an error. Conflicts and Failures each
-// give one, after the rest is done. A datastore in format 3 gives
+// It is filled in even when the call returns an error. Conflicts give
+// [controlplane.ErrConflict] and Failures give [ErrFinishedInPart], after the rest is done.
+// A datastore in format 3 gives
 // [controlplane.ErrUnsupported]. A garbled marker, a damaged index, or a failing
 // bucket stops the call; run it again once that is mended.
 type Result struct {
-	// Copied were downloaded by a pull, or uploaded by a push.
+	// Copied were downloaded by a pull, or uploaded by a push. Of some, only the
+	// executable bit may have been carried over.
 	Copied []string
 	// Deleted were removed from the directory by a pull, or from the bucket by a push.
 	Deleted []string
 	// Conflicts changed on both sides, and were left alone. The call's error
 	// matches [controlplane.ErrConflict].
 	Conflicts []string
+	// ConflictKinds has the kind of each conflict.
+	ConflictKinds map[string]ConflictKind
 	// Warnings were passed over, and give no error: a symlink, a socket, an index
 	// entry without an object. One for the path "." is about the whole sync, such as a
 	// deletion of most of the files.
@@ -30,6 +34,19 @@ type Result struct {
 	// Migration is the report of the move that a push ran, if it ran one.
 	Migration migrate.Report
 }
+
+// ConflictKind says what each side has done with a path. More kinds may be added.
+type ConflictKind string
+
+// The kinds of conflict. To create a file counts as an edit.
+const (
+	BothEdited             ConflictKind = "both-edited"
+	EditedHereDeletedThere ConflictKind = "edited-here-deleted-there"
+	DeletedHereEditedThere ConflictKind = "deleted-here-edited-there"
+	// Blocked means that something is in the way, such as a folder of the same name or an open
+	// database. A warning for the path says what.
+	Blocked ConflictKind = "blocked"
+)
 
 // Problem is what stood in the way of one path.
 type Problem struct {

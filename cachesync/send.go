@@ -29,14 +29,15 @@ func send(ctx context.Context, e *executor, x *remote.Index, o *outgoing) error 
 		return err
 	}
 	holdClashes(e.report, x, inTheWay, uploads)
-	if err := e.carryOutAll(ctx, uploads); err != nil {
+	uncommitted, err := uploadInStages(ctx, e, x, inTheWay, uploads)
+	if err != nil {
 		return err
 	}
 	holdUnfinishedMoves(ctx, e.session, o, uploads, slices.Concat(deletions, moved))
 	if err := e.carryOutAll(ctx, deletions); err != nil {
 		return err
 	}
-	if err := commit(ctx, e.session, x, slices.Concat(inTheWay, uploads, deletions)); err != nil || len(moved) == 0 {
+	if err := commit(ctx, e.session, x, slices.Concat(uncommitted, deletions)); err != nil || len(moved) == 0 {
 		return err
 	}
 
@@ -137,14 +138,17 @@ func commit(ctx context.Context, s *session, x *remote.Index, changes []*change)
 	for i, c := range changes {
 		c.Deleted = c.isDeletion() && !c.base.Exists()
 		c.MustAnnounce = c.unfinished || c.Object.SHA256 == c.local.SHA256
+		c.Executable = c.bitToPush()
 		updates[i] = &c.Update
 	}
+	s.log.DebugContext(ctx, "committing to the index", "paths", len(updates))
 	shards, err := x.Commit(ctx, updates, s.state.PushIDs())
 	if err != nil {
 		return err
 	}
 	noteCommitted(s.state, shards, changes)
 	for _, c := range changes {
+		c.base.Executable = c.Executable.Or(c.base.Executable)
 		s.state.SetBase(c.Path, c.base)
 	}
 	return nil
@@ -157,14 +161,8 @@ func noteCommitted(s *state.State, shards []remote.ShardCommit, changes []*chang
 		behind[c.Shard] = behind[c.Shard] || c.Object.SHA256 != c.base.SHA256
 	}
 	// A shard that was missing is new, unless a peer removed it with files that we still have.
-	populated := map[string]bool{}
-	if slices.ContainsFunc(shards, func(shard remote.ShardCommit) bool { return shard.Before == "" }) {
-		for path, base := range s.Files {
-			populated[base.ShardOf(path)] = true
-		}
-	}
 	for _, shard := range shards {
-		if behind[shard.Name] || s.Shards[shard.Name] != shard.Before || (shard.Before == "" && populated[shard.Name]) {
+		if behind[shard.Name] || s.Shards[shard.Name] != shard.Before || (shard.Before == "" && s.UsesShard(shard.Name)) {
 			shard.After = ""
 		}
 		s.SetCaughtUp(shard.Name, shard.After)

@@ -25,7 +25,7 @@ func TestSimulation(t *testing.T) {
 	if testing.Short() {
 		seeds = 40
 	}
-	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals"}
+	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs"}
 	storm.EachSeed(t, seeds, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)
 		w.run()
@@ -157,6 +157,9 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 	if push {
 		work, verb = (*cachesync.Service).Push, "pushes"
 	}
+	if faulty && !force && u.random.IntN(4) == 0 {
+		work, verb = syncingBothWays, "syncs"
+	}
 	before := u.files()
 	w.note(verb, "%s %s %v, force %t", u.name, verb, before, force)
 	result, err := work(u.Service, context.Background(), cachesync.Options{Force: force})
@@ -177,6 +180,11 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 		}
 	}
 	return result, err
+}
+
+func syncingBothWays(s *cachesync.Service, ctx context.Context, _ cachesync.Options) (cachesync.Result, error) { //nolint:revive // it is a syncFunc
+	result, err := s.Sync(ctx, cachesync.SyncOptions{})
+	return result.Pulled, err
 }
 
 // requireNothingLost checks that every text that nobody gave up is still somewhere.

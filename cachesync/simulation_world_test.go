@@ -65,6 +65,10 @@ func (w *world) newUser() *user {
 	handle := faultstore.Open(w.bucket, controlplane.Options{Attempts: 2})
 	handle.Inject(faultstore.Rule{Fault: u.carry})
 	u.cache = newMemoryCache(w.t, handle.Datastore)
+	if u.random.IntN(2) == 0 {
+		u.SetStagePause(time.Millisecond)
+		u.FlushInBatches()
+	}
 	return u
 }
 

@@ -42,7 +42,7 @@ func TestPullsAndPushesAreTracedAndCounted(t *testing.T) {
 			ended = append(ended, span.Name()+" "+span.Status().Code.String())
 		}
 	}
-	require.Equal(t, []string{"bucketplane.sync.push Unset", "bucketplane.sync.push Unset", "bucketplane.sync.pull Error"}, ended)
+	require.Equal(t, []string{"bucketplane.sync.push Unset", "bucketplane.sync.push Unset", "bucketplane.sync.pull Error", "bucketplane.sync.restore Unset", "bucketplane.sync.restore Unset"}, ended)
 
 	var collected metricdata.ResourceMetrics
 	require.NoError(t, reader.Collect(t.Context(), &collected))

@@ -76,7 +76,7 @@ func TestTheTrashIsPrivateAndCanBeTurnedOff(t *testing.T) {
 			require.Equal(t, fs.FileMode(0o700), info.Mode().Perm())
 		}
 	}
-	b.noTrash = true
+	b.config.NoTrash = true
 	a.remove("f").push()
 	require.Len(t, b.over(site.Open(t)).pull().Deleted, 1)
 	require.Equal(t, map[string][]string{"f": {"0"}}, b.trash())

@@ -79,7 +79,7 @@ func (e *executor) reportLocal(c *change, err error) {
 		e.report.conflictBecause(c.Path, err)
 	case e.goal == plan.Push && errors.Is(err, fs.ErrNotExist): // it has vanished since the scan, which the next push sees
 	case e.goal != plan.Push && errors.Is(err, content.ErrChanged):
-		e.report.conflict(c.Path)
+		e.report.conflict(c.Path, c.conflictKind(e.tree.StampOf(c.Path) != ""))
 	default:
 		e.report.fail(c.Path, err)
 	}

@@ -19,7 +19,7 @@ const fenceSeven = `{"holder":"ada@host-a","hostname":"host-a","pid":41,"fence":
 
 // These fields are kept for ever: one may be added, and none renamed or removed.
 func TestTheJSONFieldsArePinned(t *testing.T) {
-	const noProblems = `"conflicts":[],"warnings":[],"failures":[]`
+	const noProblems = `"conflicts":[],"conflictKinds":{},"warnings":[],"failures":[]`
 	const noMigration = `"migration":{"moved":[],"kept":[],"conflicts":[]}`
 	site := rig.New(t, rig.Directory)
 	source, target := tree(t, files{"f": "123"}), t.TempDir()

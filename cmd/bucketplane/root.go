@@ -46,8 +46,8 @@ Name the datastore with --datastore or ` + datastoreVariable + `:
 Credentials come from each cloud's default chain.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 no such record; 4 refused
-because it exists, is held or conflicts; 5 lease lost, or fenced;
-128+n signal n.`,
+because it exists, is held, conflicts or would delete too much; 5 lease lost,
+or fenced; 128+n signal n.`,
 		Example: `  bucketplane --datastore ./demo-datastore lease run -- printenv BUCKETPLANE_FENCE
   bucketplane --datastore s3://acme/prod doctor
   bucketplane --datastore gs://acme/prod --namespace infra push ./cache`,
@@ -60,9 +60,15 @@ because it exists, is held or conflicts; 5 lease lost, or fenced;
 	flags.StringVar(&a.url, "datastore", "", "the datastore's `URL` or directory (default $"+datastoreVariable+")")
 	flags.StringVar(&a.namespace, "namespace", "", "the `name` of the namespace for records and files (default: the root)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
-	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr which requests are retried, and what is being waited for")
+	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr what is happening, retries and waits included")
 
-	root.AddCommand(a.get(), a.put(), a.rm(), a.ls(), a.pull(), a.push(), a.restore(), a.migrate(), a.enableV3(), a.lease(), a.log(), a.doctor())
+	addGroup(root, "One writer at a time:", a.lease(), a.log())
+	addGroup(root, "Files:", a.sync(), a.pull(), a.push(), a.status(), a.restore(), a.repair())
+	addGroup(root, "Records:", a.get(), a.put(), a.rm(), a.ls())
+	addGroup(root, "Checks and help:", a.doctor())
+	root.SetHelpCommandGroupID("Checks and help:")
+	root.SetCompletionCommandGroupID("Checks and help:")
+	addGroup(root, "Migrations, only for a bucket that is shared with swamp:", a.migrate(), a.enableV3())
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
 	root.InitDefaultHelpCmd()
@@ -72,6 +78,15 @@ because it exists, is held or conflicts; 5 lease lost, or fenced;
 		}
 	}
 	return root
+}
+
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // requireSubcommands makes a missing or unknown subcommand a mistake, where cobra

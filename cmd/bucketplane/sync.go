@@ -4,176 +4,118 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/text"
 )
 
 type syncResult struct {
-	DryRun    bool      `json:"dryRun"`
-	Copied    []string  `json:"copied"`
-	Deleted   []string  `json:"deleted"`
-	Conflicts []string  `json:"conflicts"`
-	Warnings  []problem `json:"warnings"`
-	Failures  []problem `json:"failures"`
-	Bytes     int64     `json:"bytes"`
-	Migration migration `json:"migration"`
+	Pulled oneWayResult `json:"pulled"`
+	Pushed oneWayResult `json:"pushed"`
 }
 
-type problem struct {
-	Path  string `json:"path"`
-	Error string `json:"error"`
-}
+const howToSettle = "To settle a conflict, run pull (for the bucket's version) or push (for this one) with --force --path PATH"
 
-// direction is what tells a pull, a push and a restore apart in messages.
-type direction struct {
-	copy, copied string // its verb
-	winner       string // under --force, if it has that flag
-}
-
-// syncCall is one call of a service, with the command's flags.
-type syncCall struct {
-	direction
-	dryRun, noTrash bool
-	run             func(context.Context, *cachesync.Service) (cachesync.Result, error)
-}
-
-const syncRules = `
-
-A file that changed on one side is carried over, and so is a deletion. One that
-changed on both is left alone, the rest goes on, and the exit status is 4.
-What was last synced is kept in DIR/.bucketplane/. It is safe to interrupt.`
-
-func (a *app) pull() *cobra.Command {
-	call := &syncCall{direction: direction{"download", "Downloaded", "the bucket's"}}
+func (a *app) sync() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "pull [--dry-run] [--force] [--no-trash] DIR",
-		Short: "Bring the datastore's changes into a directory",
-		Long: `Bring the changes to a namespace's files into DIR. It never writes to the bucket.
-What it deletes or replaces stays in DIR/.bucketplane/trash/ for 7 days.` + syncRules,
-		Example: `  bucketplane --namespace infra pull ./cache
-  bucketplane --namespace infra pull --dry-run ./cache`,
+		Use:   "sync [flags] DIR",
+		Short: "Pull and push a directory, once or whenever it changes",
+		Long: `Pull, and then push. It refuses, with status 4 and before it changes anything, to
+delete more than half of 20 or more files on either side.
+
+With --watch it goes on until it is stopped. It then names each problem once,
+waits out a failing bucket, and leaves DIR unlocked between syncs.` + syncRules,
+		Example: `  bucketplane --namespace infra sync ./cache
+  bucketplane --namespace infra sync --watch --exclude .git --exclude .env ./cache`,
+		Args: arguments(1, 1),
 	}
-	call.addTrashFlag(cmd)
-	return a.pullOrPush(cmd, call, (*cachesync.Service).Pull)
-}
-
-func (a *app) push() *cobra.Command {
-	return a.pullOrPush(&cobra.Command{
-		Use:   "push [--dry-run] [--force] DIR",
-		Short: "Send a directory's changes to the datastore",
-		Long: `Send DIR's changes to a namespace. The first push into a namespace that was
-upgraded from a solo datastore also does what "migrate" does.` + syncRules,
-		Example: `  bucketplane --namespace infra push ./cache
-  bucketplane lease run -- bucketplane --namespace infra push ./cache`,
-	}, &syncCall{direction: direction{"upload", "Uploaded", "the directory's"}}, (*cachesync.Service).Push)
-}
-
-func (call *syncCall) addTrashFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&call.noTrash, "no-trash", false, "keep no copy of what is deleted or replaced")
-}
-
-func (call *syncCall) addDryRunFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&call.dryRun, "dry-run", false, "list what would happen, and change nothing")
-}
-
-func (a *app) pullOrPush(cmd *cobra.Command, call *syncCall, method func(*cachesync.Service, context.Context, cachesync.Options) (cachesync.Result, error)) *cobra.Command {
-	call.addDryRunFlag(cmd)
-	force := cmd.Flags().Bool("force", false, "settle conflicts with "+call.winner+" version")
-	call.run = func(ctx context.Context, s *cachesync.Service) (cachesync.Result, error) {
-		return method(s, ctx, cachesync.Options{DryRun: call.dryRun, Force: *force})
-	}
-	cmd.Args = arguments(1, 1)
-	cmd.RunE = a.action(func(ctx context.Context, args []string) error { return a.runSync(ctx, call, args[0]) })
+	flags := addSyncFlags(cmd)
+	flags.addDryRun(cmd)
+	flags.addNoTrash(cmd)
+	flags.addChecksum(cmd)
+	flags.addMaxDelete(cmd, "half of 20 or more")
+	watch := cmd.Flags().Bool("watch", false, "keep syncing: soon after each change here, and at each poll")
+	poll := cmd.Flags().Duration("poll", 5*time.Second, "with --watch, how often to ask the bucket for changes")
+	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
+		switch {
+		case *watch && flags.dryRun:
+			return mistake(errors.New("--watch and --dry-run do not go together: try status"))
+		case !*watch && cmd.Flags().Changed("poll"):
+			return mistake(errors.New("--poll needs --watch"))
+		case *poll < 10*time.Millisecond:
+			return mistake(errors.New("--poll must be 10ms or more"))
+		}
+		flags.noBar = *watch
+		service, err := a.service(flags, args[0])
+		if err != nil {
+			return err
+		}
+		options := cachesync.SyncOptions{DryRun: flags.dryRun, MaxDelete: flags.maxDelete.limit}
+		if *watch {
+			return a.syncExit(ctx, service.Watch(ctx, cachesync.WatchOptions{SyncOptions: options, Poll: *poll, OnSync: a.watchReporter()}), false, "")
+		}
+		result, err := service.Sync(ctx, options)
+		flags.bar.erase()
+		printing := a.reportSync(result, flags.dryRun)
+		if err == nil && !hasChanges(result.Pulled) && !hasChanges(result.Pushed) {
+			confirm("Nothing to sync.")
+		}
+		return cmp.Or(a.syncExit(ctx, err, hasConflicts(result), howToSettle), printing)
+	})
 	return cmd
 }
 
-func (a *app) runSync(ctx context.Context, call *syncCall, dir string) error {
-	if strings.TrimSpace(dir) == "" {
-		return mistake(errors.New("DIR is empty"))
-	}
-	config := cachesync.Config{Dir: dir, Namespace: a.namespace, NoTrash: call.noTrash}
-	var bar progressBar
-	if canDraw() && !call.dryRun {
-		config.Progress = bar.show
-	}
-	service, err := cachesync.New(a.datastore, config)
-	if err != nil {
-		return mistake(err)
-	}
-	result, err := call.run(ctx, service)
-	bar.erase()
-	if _, ok := errors.AsType[exit](err); ok {
-		return err
-	}
+func hasConflicts(r cachesync.SyncResult) bool {
+	return len(r.Pulled.Conflicts)+len(r.Pushed.Conflicts) > 0
+}
 
-	printing := a.reportSync(call, result)
-	if err == nil || len(result.Copied)+len(result.Deleted) > 0 {
-		confirm(call.summary(result))
+func (a *app) reportSync(r cachesync.SyncResult, dryRun bool) error {
+	var lines []string
+	if dryRun {
+		lines = slices.Concat(pulling.listing(r.Pulled, "trash"), pushing.listing(r.Pushed, "delete"))
 	}
-	switch {
-	case ctx.Err() != nil || len(result.Failures) > 0:
-	case len(result.Conflicts) > 0 && errors.Is(err, controlplane.ErrConflict):
-		if call.winner != "" {
-			err = fmt.Errorf("%w\nHere, --force would keep %s version", err, call.winner)
+	err := a.print(syncResult{describeResult(r.Pulled, dryRun), describeResult(r.Pushed, dryRun)}, lines...)
+	if hasChanges(r.Pulled) {
+		confirm(pulling.summary(r.Pulled, dryRun))
+	}
+	if hasChanges(r.Pushed) {
+		confirm(pushing.summary(r.Pushed, dryRun))
+	}
+	return err
+}
+
+// watchReporter returns a function that tells of each sync that did or found something new. It
+// names a failure of the whole sync when that begins, and says when it is over.
+func (a *app) watchReporter() func(cachesync.SyncResult, error) {
+	var failing string
+	return func(r cachesync.SyncResult, err error) {
+		if hasNews(r.Pulled) || hasNews(r.Pushed) {
+			_ = a.reportSync(r, false) // a closed stdout is no reason to stop syncing
 		}
-		return exit{status: exitRefused, cause: err}
-	case layout.IsReserved(a.namespace) && errors.Is(err, controlplane.ErrInvalidKey):
-		return mistake(err)
+		if hasConflicts(r) {
+			say(howToSettle)
+		}
+		before := failing
+		switch {
+		case err == nil || errors.Is(err, cachesync.ErrFinishedInPart) || (errors.Is(err, controlplane.ErrConflict) && !errors.Is(err, cachesync.ErrBusy)):
+			failing = ""
+		case errors.Is(err, cachesync.ErrBucketUnavailable): // its text differs from one try to the next
+			failing = cachesync.ErrBucketUnavailable.Error()
+		default:
+			failing = err.Error()
+		}
+		if failing != before && failing == "" {
+			say("syncing again")
+		} else if failing != before {
+			say(err.Error() + "\nThe watch goes on trying.")
+		}
 	}
-	return cmp.Or(err, printing)
 }
 
-// reportSync names every path that needs care on stderr, and prints the result.
-func (a *app) reportSync(call *syncCall, r cachesync.Result) error {
-	result := syncResult{
-		DryRun: call.dryRun, Copied: array(r.Copied), Deleted: array(r.Deleted), Conflicts: array(r.Conflicts),
-		Warnings: sayProblems("warning", r.Warnings), Failures: sayProblems("failed", r.Failures),
-		Bytes: r.Bytes, Migration: migrationOf(r.Migration),
-	}
-	for _, path := range r.Conflicts {
-		say("conflict: " + text.Printable(path))
-	}
-	if len(r.Migration.Conflicts) > 0 {
-		say("warning: " + migrationConflicts(r.Migration))
-	}
-	if !call.dryRun {
-		return a.print(result)
-	}
-	return a.print(result, slices.Concat(labelled("move", r.Migration.Moved), labelled(call.copy, r.Copied),
-		labelled("delete", r.Deleted), labelled("conflict", r.Conflicts))...)
-}
-
-func sayProblems(label string, found []cachesync.Problem) []problem {
-	problems := []problem{}
-	for _, p := range found {
-		say(fmt.Sprintf("%s: %s: %v", label, text.Printable(p.Path), p.Err))
-		problems = append(problems, problem{p.Path, p.Err.Error()})
-	}
-	return problems
-}
-
-func (call *syncCall) summary(r cachesync.Result) string {
-	copied, deleted, moved := call.copied, "deleted", "moved"
-	if call.dryRun {
-		copied, deleted, moved = "Would "+call.copy, "delete", "move"
-	}
-	if len(r.Copied)+len(r.Deleted)+len(r.Migration.Moved) == 0 {
-		return "Nothing to " + call.copy + "."
-	}
-	parts := []string{fmt.Sprintf("%s %s (%s)", copied, count(len(r.Copied), "file"), size(r.Bytes))}
-	if len(r.Deleted) > 0 {
-		parts = append(parts, deleted+" "+count(len(r.Deleted), "file"))
-	}
-	if len(r.Migration.Moved) > 0 {
-		parts = append(parts, moved+" "+count(len(r.Migration.Moved), "root record")+" into the namespace")
-	}
-	return strings.Join(parts, ", ") + "."
+func hasNews(r cachesync.Result) bool {
+	return hasChanges(r) || len(r.Conflicts)+len(r.Warnings)+len(r.Failures) > 0
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -22,6 +23,7 @@ type Entry struct {
 	Size         int64
 	SHA256       string // old entries have none
 	LastModified string
+	Executable   Bit
 	stored       string // the JSON, with the fields of other writers
 }
 
@@ -48,11 +50,12 @@ func (e *Entry) UnmarshalJSON(data []byte) error {
 	var fields struct {
 		Size                 *int64
 		SHA256, LastModified string
+		Executable           json.RawMessage
 	}
 	if json.Unmarshal(data, &fields) != nil || fields.Size == nil || *fields.Size < 0 {
 		return errors.New("an entry has no size, or a field of the wrong type")
 	}
-	*e = Entry{*fields.Size, strings.ToLower(fields.SHA256), fields.LastModified, string(data)}
+	*e = Entry{*fields.Size, strings.ToLower(fields.SHA256), fields.LastModified, parseBit(fields.Executable), string(data)}
 	return nil
 }
 
@@ -113,7 +116,7 @@ func parseFields(data []byte) (f fields, version int64, err error) {
 }
 
 func unknownVersion(version int64) error {
-	return fmt.Errorf("its version, %d, is unknown to this program", version)
+	return fmt.Errorf("%w: its version, %d, is unknown to this program", driver.ErrUnsupported, version)
 }
 
 // encode returns compact JSON. Unlike json.Marshal it leaves <, > and & alone, so

@@ -86,3 +86,10 @@ func ParseIDKey(key string) (id string, ok bool) {
 	id, ok = strings.CutPrefix(key, idPrefix)
 	return id, ok && id != "" && !strings.ContainsAny(id, "./")
 }
+
+// SwampEditsUnindexed reports whether swamp, when it edits a file, changes only its object.
+// It does that with the shallow paths of the folders that have a shard for each subfolder.
+func SwampEditsUnindexed(path string) bool {
+	first, _, nested := strings.Cut(path, "/")
+	return nested && ShardOf(path) == first && ShardOf(first+"/a/b/c") != first
+}

@@ -15,6 +15,8 @@ const (
 	StateFolder = ".bucketplane"
 	State       = StateFolder + "/state.json"
 	PullLog     = StateFolder + "/pulling.jsonl"
+	Amendments  = StateFolder + "/amendments.jsonl"
+	Synced      = StateFolder + "/synced"
 	Lock        = StateFolder + "/lock"
 	GitIgnore   = StateFolder + "/.gitignore"
 	Temp        = StateFolder + "/tmp"

@@ -26,10 +26,9 @@ func (d Destinations) MayHold(path, sha256 string) bool {
 
 func fileName(path string) string { return path[strings.LastIndex(path, "/")+1:] }
 
-// MassDeletion returns how many files a sync takes away, and whether that is more than
-// half of 20 or more. deleted and copied are hashes: a file whose bytes are copied to
-// another name was only renamed.
-func MassDeletion(synced int, deleted, copied []string) (lost int, mass bool) {
+// Lost returns how many files a sync takes away. deleted and copied are hashes: a file whose
+// bytes are copied to another name was only renamed.
+func Lost(deleted, copied []string) (lost int) {
 	arrived := make(map[string]int, len(copied))
 	for _, hash := range copied {
 		arrived[hash]++
@@ -39,5 +38,35 @@ func MassDeletion(synced int, deleted, copied []string) (lost int, mass bool) {
 			lost++
 		}
 	}
-	return lost, synced >= 20 && 2*lost > synced
+	return lost
+}
+
+// Limit bounds how many files a sync may take away on one side.
+type Limit struct {
+	Unit Unit
+	Most int
+}
+
+// Unit says what a limit counts.
+type Unit int
+
+// The units.
+const (
+	Unlimited Unit = iota
+	Files
+	Percent
+	MassDeletion // more than half of 20 or more files, whatever Most says
+)
+
+// IsExceeded reports whether losing so many of the synced files is over the limit.
+func (l Limit) IsExceeded(lost, synced int) bool {
+	switch l.Unit {
+	case Files:
+		return lost > max(l.Most, 0)
+	case Percent:
+		return 100*lost > min(max(l.Most, 0), 100)*synced
+	case MassDeletion:
+		return synced >= 20 && 2*lost > synced
+	}
+	return false
 }

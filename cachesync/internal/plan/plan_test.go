@@ -146,7 +146,8 @@ func TestAMassDeletionIsMoreThanHalfOfTwentyOrMore(t *testing.T) {
 		synced, deleted, renamed int
 		mass                     bool
 	}{{19, 19, 0, false}, {20, 10, 0, false}, {20, 11, 0, true}, {20, 20, 20, false}, {20, 20, 9, true}} {
-		lost, mass := MassDeletion(test.synced, hashes(test.deleted), hashes(test.renamed))
+		lost := Lost(hashes(test.deleted), hashes(test.renamed))
+		mass := Limit{Unit: MassDeletion}.IsExceeded(lost, test.synced)
 		require.Equal(t, test.deleted-test.renamed, lost)
 		require.Equal(t, test.mass, mass, "%+v", test)
 	}

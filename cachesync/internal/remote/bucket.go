@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,8 @@ type Config struct {
 	Concurrency int
 	// LockTTL is how long the sync lock lasts without a renewal.
 	LockTTL time.Duration
+	// Log is told what is being waited for.
+	Log *slog.Logger
 	// Warn is told of trouble that stops nothing.
 	Warn func(key string, err error)
 }

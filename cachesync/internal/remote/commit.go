@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/pace"
@@ -24,6 +26,8 @@ type Update struct {
 	Written bool
 	// Deleted says that the user deleted the file, and that the push accepts that.
 	Deleted bool
+	// Executable is the bit to give the entry. With none, it keeps the one that it has.
+	Executable index.Bit
 	// MustAnnounce has the meta written even if the entry is right already. Peers skip a
 	// pull while commitSeq stands, and whoever wrote the entry may have died before the meta.
 	MustAnnounce bool
@@ -71,7 +75,9 @@ func (b *Bucket) apply(ctx context.Context, d index.Document, updates []*Update,
 		case !u.Object.Exists() && u.Entry.Exists():
 			delete(d.Entries, u.Path)
 		case u.Object.Exists() && (u.Written || u.Object.SHA256 != u.Entry.SHA256):
-			d.Entries[u.Path] = index.NewEntry(u.Path, u.Object.Size, u.Object.SHA256, time.Now())
+			d.Entries[u.Path] = index.NewEntry(u.Path, u.Object.Size, u.Object.SHA256, time.Now()).WithExecutable(cmp.Or(u.Executable, u.Entry.Executable))
+		case u.Object.Exists() && u.Entry.WithExecutable(u.Executable) != u.Entry:
+			d.Entries[u.Path] = u.Entry.WithExecutable(u.Executable)
 		default:
 			continue
 		}
@@ -94,7 +100,7 @@ func untilUncontested(ctx context.Context, step func(again bool) error) error {
 			return err
 		}
 		if n == most {
-			return fmt.Errorf("other writers kept changing the index: push again (%s)", err.Error())
+			return sentinel.Mark(sentinel.ErrBusy, fmt.Errorf("other writers kept changing the index: push again (%s)", err.Error()))
 		}
 		if err := pace.Sleep(ctx, pauses.Delay(n)); err != nil {
 			return err

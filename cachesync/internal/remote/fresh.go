@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -22,44 +22,19 @@ func (x *Index) confirmEmpty(ctx context.Context) error {
 	if x.head, err = x.bucket.readHead(ctx, index.KindNone); err != nil || x.kind() != index.KindNone { // a peer may just have started
 		return err
 	}
-	return fmt.Errorf("%s has no index but holds files or shards, such as %q, which an empty index would hide: restore the index, let swamp adopt the files, or use another namespace",
-		x.bucket.url(""), found)
+	return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("%s has no index but holds files or shards, such as %q, which an empty index would hide: restore the index, run repair to index them, or use another namespace",
+		x.bucket.url(""), found))
 }
 
 // findUnindexed returns one file or shard of the namespace, if it has any.
-func (b *Bucket) findUnindexed(ctx context.Context) (string, error) {
-	first := func(objects []controlplane.ObjectInfo) string {
-		for _, object := range objects {
-			path := object.Key[len(b.folder):]
-			isFile := !paths.NeverSynced(path) && path != index.CatalogExport
-			if isFile || (strings.HasPrefix(path, layout.IndexFolder) && path != layout.Meta) {
-				return path
-			}
+func (b *Bucket) findUnindexed(ctx context.Context) (found string, err error) {
+	err = b.eachObject(ctx, func(path string, _ controlplane.ObjectInfo) bool {
+		if isFile(path) || (strings.HasPrefix(path, layout.IndexFolder) && path != layout.Meta) {
+			found = path
 		}
-		return ""
-	}
-	objects, tops, err := b.objects.ListFolder(ctx, b.folder)
-	if found := first(objects); err != nil || found != "" {
-		return found, err
-	}
-	for _, top := range tops {
-		name := top[len(b.folder):]
-		if name != layout.IndexFolder && paths.NeverSynced(name) {
-			continue
-		}
-		if b.isSolo() {
-			if foreign, err := b.isNamespace(ctx, strings.TrimSuffix(name, "/")); err != nil {
-				return "", err
-			} else if foreign {
-				continue
-			}
-		}
-		objects, err := b.objects.List(ctx, top)
-		if found := first(objects); err != nil || found != "" {
-			return found, err
-		}
-	}
-	return "", nil
+		return found == ""
+	})
+	return found, err
 }
 
 // refuseReservedName keeps a new namespace from taking the name of one of swamp's
@@ -105,7 +80,7 @@ func (x *Index) start(ctx context.Context, targets []Target) error {
 		return err
 	}
 	if x.kind() == index.KindNone {
-		return errors.New("another writer is starting this namespace's index: try again")
+		return sentinel.Mark(sentinel.ErrBusy, errors.New("another writer is starting this namespace's index: try again"))
 	}
 	return x.ReadFor(ctx, targets)
 }

@@ -2,9 +2,11 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -91,5 +93,9 @@ func (b *Bucket) damaged(key string, cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return fmt.Errorf("the index %q is unusable, and was left as it is: %w", b.url(key), cause)
+	err := fmt.Errorf("the index %q is unusable, and was left as it is: %w", b.url(key), cause)
+	if errors.Is(cause, controlplane.ErrUnsupported) { // a newer program wrote it
+		return err
+	}
+	return sentinel.Mark(sentinel.ErrNeedsRepair, err)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/index"
@@ -15,6 +16,11 @@ import (
 // An index's id is the name of an empty key in its folder. It tells the index from one that
 // was started again under the same name, in which every synced file would look deleted.
 // Racing pushes may each make one, so a directory remembers all that it has seen.
+
+// errMismatch is the refusal of an index that the directory's state does not vouch for.
+func errMismatch(format string, args ...any) error { // any: as for fmt
+	return sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf(format, args...))
+}
 
 // IDs returns the ids to remember.
 func (x *Index) IDs() []string { return x.ids }
@@ -44,7 +50,7 @@ func (x *Index) matchIDs() error {
 	if len(x.last.IDs) == 0 || slices.ContainsFunc(x.last.IDs, func(id string) bool { return slices.Contains(x.ids, id) }) {
 		return nil
 	}
-	return fmt.Errorf("the index of %s is not the one that this directory was synced with: the namespace was started again, or this is another service; "+
+	return errMismatch("the index of %s is not the one that this directory was synced with: the namespace was started again, or this is another service; "+
 		"that is not taken as deleting files: %s", x.bucket.url(""), howToMerge)
 }
 

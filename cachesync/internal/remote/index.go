@@ -7,6 +7,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -35,13 +36,15 @@ type Index struct {
 	ids        []string
 	idsChecked bool
 
+	lostShards map[string]bool // see [Bucket.OpenDamaged]
+
 	conditionsChecked, conditionsHold bool
 }
 
 // format is all that differs between a sharded index and a legacy one.
 type format interface {
 	// readNews returns the documents that may hold something that the last sync did not see.
-	readNews(ctx context.Context) (News, error)
+	readNews(ctx context.Context, early func(Document)) (News, error)
 	// readFor reads all that entry and loaded need for a push of the targets.
 	readFor(ctx context.Context, targets []Target) error
 	entry(t Target) index.Entry
@@ -76,14 +79,19 @@ func (x *Index) open(ctx context.Context, others ...func() error) error {
 	case err != nil:
 		return err
 	case was != index.KindNone && x.kind() != was && x.kind() != index.KindSharded:
-		return fmt.Errorf("the index that this directory was synced with is missing from %s, which is not taken as deleting every file: restore it, or %s", b.url(""), howToMerge)
-	case x.meta.CommitSeq < x.last.CommitSeq:
-		return fmt.Errorf("the index of %s has gone back from commit %d to %d, so it was started again or restored, which is not taken as deleting files: %s",
-			b.url(""), x.last.CommitSeq, x.meta.CommitSeq, howToMerge)
+		return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("the index that this directory was synced with is missing from %s, which is not taken as deleting every file: restore it, run repair, or %s", b.url(""), howToMerge))
 	case x.kind() == index.KindNone:
 		return x.confirmEmpty(ctx)
 	}
-	return nil
+	return x.checkNotBehind()
+}
+
+func (x *Index) checkNotBehind() error {
+	if x.meta.CommitSeq >= x.last.CommitSeq {
+		return nil
+	}
+	return errMismatch("the index of %s has gone back from commit %d to %d, so it was started again or restored, which is not taken as deleting files: %s",
+		x.bucket.url(""), x.last.CommitSeq, x.meta.CommitSeq, howToMerge)
 }
 
 const howToMerge = "remove " + paths.State + ", then pull and push to merge the two"
@@ -101,8 +109,9 @@ type News struct {
 }
 
 // ReadNews opens the index for a pull, and reads all of it that may have changed. Before
-// acting on that, call [Index.ConfirmIdentity].
-func (b *Bucket) ReadNews(ctx context.Context, last LastSeen) (*Index, News, error) {
+// acting on that, call [Index.ConfirmIdentity]. early, if set, is given each shard that
+// arrives while others are still awaited, one at a time.
+func (b *Bucket) ReadNews(ctx context.Context, last LastSeen, early func(Document)) (*Index, News, error) {
 	x := b.newIndex(last)
 	err := x.open(ctx, func() (err error) {
 		if last.Kind == index.KindSharded {
@@ -116,7 +125,15 @@ func (b *Bucket) ReadNews(ctx context.Context, last LastSeen) (*Index, News, err
 	if err != nil {
 		return nil, News{}, err
 	}
-	news, err := x.format().readNews(ctx)
+	var news News
+	err = parallel.Together(
+		func() (err error) { news, err = x.format().readNews(ctx, early); return err },
+		func() error {
+			if last.Kind != index.KindNone || x.kind() != index.KindSharded {
+				return nil
+			}
+			return x.ConfirmIdentity(ctx, false) // a first pull would have to next
+		})
 	return x, news, err
 }
 
@@ -138,7 +155,7 @@ func (b *Bucket) OpenForPush(ctx context.Context, last LastSeen, targets []Targe
 			if last.Kind != index.KindSharded {
 				return nil
 			}
-			return sharded{x}.read(ctx, shardsFor(targets, func(name string) bool { return last.CaughtUp[name] != "" }), nil)
+			return sharded{x}.read(ctx, shardsFor(targets, func(name string) bool { return last.CaughtUp[name] != "" }), nil, nil)
 		})
 	switch {
 	case err != nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
-	"github.com/bucketplane/bucketplane/internal/folders"
+	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -51,8 +51,8 @@ func (b *Bucket) isNamespace(ctx context.Context, top string) (bool, error) {
 		if known {
 			return answer, nil
 		}
-		f, err := folders.Describe(ctx, b.objects, top)
-		if answer = f.Legacy || f.Sharded || f.Registered; err == nil {
+		answer, err := b.hasSignsOfANamespace(ctx, top+"/")
+		if err == nil {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.namespaces[top] = answer
@@ -60,4 +60,15 @@ func (b *Bucket) isNamespace(ctx context.Context, top string) (bool, error) {
 		return answer, err
 	})
 	return answer.(bool), err
+}
+
+// hasSignsOfANamespace asks for each sign by name, since the folder may hold thousands of files.
+func (b *Bucket) hasSignsOfANamespace(ctx context.Context, folder string) (bool, error) {
+	var registration, legacyIndex controlplane.ObjectInfo
+	var shards []controlplane.ObjectInfo
+	err := parallel.Together(
+		func() (err error) { registration, err = b.stat(ctx, folder+layout.Registration); return err },
+		func() (err error) { legacyIndex, err = b.stat(ctx, folder+layout.LegacyIndex); return err },
+		func() (err error) { shards, err = b.objects.List(ctx, folder+layout.IndexFolder); return err })
+	return registration.Version != "" || legacyIndex.Version != "" || len(shards) > 0, err
 }

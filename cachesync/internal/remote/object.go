@@ -8,6 +8,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -20,7 +21,7 @@ const (
 )
 
 // ErrMismatch means that nothing vouches for an object's bytes.
-var ErrMismatch = errors.New("its object matches neither its index entry nor its own hash; not pulled")
+var ErrMismatch = sentinel.Mark(sentinel.ErrNeedsRepair, errors.New("its object matches neither its index entry nor its own hash; not pulled: run repair in a directory that has the file"))
 
 // Object is what the bucket holds for a path. With no hash, that is nothing.
 type Object struct {
@@ -28,6 +29,8 @@ type Object struct {
 	Size    int64
 	Version controlplane.Version
 	PushID  string
+	// SelfHashed says that a look found the hash in the object's metadata, where a push puts it.
+	SelfHashed bool
 	// Inherited says that the namespace has no object of its own, and that the root has
 	// the one that the entry describes, from before the upgrade. It then has no Version.
 	Inherited bool
@@ -38,8 +41,8 @@ type Object struct {
 // Exists reports whether the bucket holds anything for the path.
 func (o Object) Exists() bool { return o.SHA256 != "" }
 
-// fits reports whether an entry may be for this object.
-func (o Object) fits(e index.Entry) bool {
+// Fits reports whether an entry may be for this object.
+func (o Object) Fits(e index.Entry) bool {
 	return e.SHA256 == o.SHA256 || (e.SHA256 == "" && e.Size == o.Size)
 }
 
@@ -57,7 +60,7 @@ func (b *Bucket) findObject(ctx context.Context, path string, e index.Entry, get
 	if found, err = get(path); err != nil || !found.Exists() {
 		return Object{}, err
 	}
-	if !found.fits(e) {
+	if !found.Fits(e) {
 		return Object{RootDiffers: true}, nil
 	}
 	return Object{SHA256: found.SHA256, Size: found.Size, Inherited: true}, nil
@@ -71,7 +74,7 @@ func (b *Bucket) Look(ctx context.Context, path string, e index.Entry) (Object, 
 		case err != nil || info.Version == "":
 			return Object{}, err
 		case content.IsSHA256(hash):
-			return Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata]}, nil
+			return Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata], SelfHashed: true}, nil
 		}
 		return b.receive(ctx, key, io.Discard, func() error { return nil }) // another program wrote it
 	})
@@ -82,7 +85,7 @@ func (b *Bucket) Look(ctx context.Context, path string, e index.Entry) (Object, 
 func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, w io.Writer, reset func() error) (Object, error) {
 	for range mostRestarts {
 		got, err := b.findObject(ctx, path, e, func(key string) (Object, error) { return b.receive(ctx, key, w, reset) })
-		if err != nil || !got.Exists() || got.fits(e) {
+		if err != nil || !got.Exists() || got.Fits(e) {
 			return got, err
 		}
 		info, err := b.stat(ctx, b.folder+path)
@@ -97,6 +100,11 @@ func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, w io.
 		}
 	}
 	return Object{}, ErrMismatch
+}
+
+// DownloadAsItIs writes the namespace's object for a path to w, whatever it holds.
+func (b *Bucket) DownloadAsItIs(ctx context.Context, path string, w io.Writer, reset func() error) (Object, error) {
+	return b.receive(ctx, b.folder+path, w, reset)
 }
 
 func (b *Bucket) receive(ctx context.Context, key string, w io.Writer, reset func() error) (Object, error) {

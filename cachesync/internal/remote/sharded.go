@@ -13,12 +13,14 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
+var errShardLost = errors.New("it is listed in the meta, and missing: run repair")
+
 // sharded is the format whose truth is the shards that the meta lists.
 type sharded struct{ *Index }
 
 // readNews goes by the shards' versions, and not by commitSeq, which a pusher that died
 // never advanced.
-func (x sharded) readNews(ctx context.Context) (News, error) {
+func (x sharded) readNews(ctx context.Context, early func(Document)) (News, error) {
 	news := News{Documents: x.shards, Unchanged: map[string]bool{}}
 	if x.kind() == index.KindNone {
 		return news, nil
@@ -31,7 +33,7 @@ func (x sharded) readNews(ctx context.Context) (News, error) {
 			changed = append(changed, name)
 		}
 	}
-	return news, x.read(ctx, changed, x.meta.Partitions)
+	return news, x.read(ctx, changed, x.meta.Partitions, early)
 }
 
 // readFor reads a shard again if it was missing and is listed: a peer may have committed
@@ -43,20 +45,24 @@ func (x sharded) readFor(ctx context.Context, targets []Target) error {
 	return x.read(ctx, slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		shard, read := x.shards[name]
 		return read && (shard.Version != "" || !listed[name])
-	}), listed)
+	}), listed, nil)
 }
 
 // read reads shards side by side. Those that are listed must exist.
-func (x sharded) read(ctx context.Context, names []string, listed map[string]bool) error {
+func (x sharded) read(ctx context.Context, names []string, listed map[string]bool, early func(Document)) error {
 	var mu sync.Mutex
+	awaited := len(names)
 	return parallel.Each(ctx, x.bucket.config.Concurrency, names, func(ctx context.Context, name string) error {
 		shard, err := x.bucket.readDocument(ctx, index.ShardKey(name))
 		if err == nil && shard.Version == "" && listed[name] {
-			err = x.bucket.damaged(index.ShardKey(name), errors.New("it is listed in the meta, and missing"))
+			err = x.bucket.damaged(index.ShardKey(name), errShardLost)
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		x.shards[name] = shard
+		if awaited--; awaited > 0 && early != nil && err == nil {
+			early(shard)
+		}
 		return err
 	})
 }

@@ -22,15 +22,21 @@ type shardWrite struct {
 // commit writes the touched shards, and then the meta.
 func (x sharded) commit(ctx context.Context, updates []*Update, _ []string) ([]ShardCommit, error) {
 	byName := map[string]*shardWrite{}
-	for _, u := range updates {
-		if byName[u.Shard] == nil {
-			document, read := x.shards[u.Shard]
+	touch := func(name string) *shardWrite {
+		if byName[name] == nil {
+			document, read := x.shards[name]
 			if !read {
 				document.Document = index.NewDocument()
 			}
-			byName[u.Shard] = &shardWrite{ShardCommit: ShardCommit{Name: u.Shard}, document: document}
+			byName[name] = &shardWrite{ShardCommit: ShardCommit{Name: name}, document: document}
 		}
-		byName[u.Shard].updates = append(byName[u.Shard].updates, u)
+		return byName[name]
+	}
+	for _, u := range updates {
+		touch(u.Shard).updates = append(touch(u.Shard).updates, u)
+	}
+	for name := range x.lostShards {
+		touch(name)
 	}
 	shards := slices.Collect(maps.Values(byName))
 	err := parallel.Together(
@@ -40,7 +46,7 @@ func (x sharded) commit(ctx context.Context, updates []*Update, _ []string) ([]S
 		return nil, err
 	}
 
-	announce := slices.ContainsFunc(updates, func(u *Update) bool { return u.MustAnnounce })
+	announce := x.metaVersion == "" || len(x.lostShards) > 0 || slices.ContainsFunc(updates, func(u *Update) bool { return u.MustAnnounce })
 	var done []ShardCommit
 	for _, s := range shards {
 		announce = announce || s.written || (len(s.document.Entries) > 0 && !x.meta.Partitions[s.Name])

@@ -9,11 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/ages"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/self"
+	"github.com/bucketplane/bucketplane/internal/text"
 )
 
 // syncLock is swamp's lock. swamp overwrites a legacy index unconditionally while it
@@ -37,7 +39,7 @@ type lockRecord struct {
 // outlivedBy reports whether its holder has been quiet for too long.
 func (r lockRecord) outlivedBy(quiet time.Duration) bool { return quiet.Milliseconds() > r.TTLMillis }
 
-var errLockLost = errors.New("another writer took the sync lock: push again")
+var errLockLost = sentinel.Mark(sentinel.ErrBusy, errors.New("another writer took the sync lock: push again"))
 
 // while runs work under the lock, and ends its context if the lock is lost.
 func (l syncLock) while(ctx context.Context, work func(context.Context) error) error {
@@ -63,7 +65,11 @@ func (l syncLock) while(ctx context.Context, work func(context.Context) error) e
 			}
 		}
 	})
-	return work(held)
+	err := work(held)
+	if err != nil && errors.Is(context.Cause(held), errLockLost) {
+		return sentinel.Mark(sentinel.ErrBusy, err)
+	}
+	return err
 }
 
 func (l syncLock) take(ctx context.Context) error {
@@ -97,12 +103,14 @@ func (l syncLock) take(ctx context.Context) error {
 		}
 		switch {
 		case time.Now().After(giveUp):
-			return fmt.Errorf("%w: %q is still held by %.100q: push again later", controlplane.ErrConflict, l.url(layout.SyncLock), lock.Holder)
+			return sentinel.Mark(sentinel.ErrBusy, fmt.Errorf("%w: %q is still held by %.100q: push again later", controlplane.ErrConflict, l.url(layout.SyncLock), lock.Holder))
 		case stale && info.Version != "":
 			if err := l.objects.DeleteIfVersion(ctx, l.folder+layout.SyncLock, info.Version); err != nil && !errors.Is(err, controlplane.ErrConflict) {
 				return err
 			}
 			n = 0
+		case n%10 == 0:
+			l.config.Log.InfoContext(ctx, "waiting for the sync lock", "holder", text.Excerpt(lock.Holder))
 		}
 		if err := pace.Sleep(ctx, pauses.Delay(n)); err != nil {
 			return err

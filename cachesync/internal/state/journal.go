@@ -32,6 +32,12 @@ func (s *State) EndPush(unfinished map[string]Intent) {
 	}
 }
 
+// Finish takes a path out of the journal, while the push goes on with others.
+func (s *State) Finish(path string) {
+	delete(s.Journal, path)
+	s.changed = true
+}
+
 // PushIDs returns the marks of all unfinished pushes, the latest last.
 func (s *State) PushIDs() []string { return append(slices.Clone(s.EarlierPushIDs), s.PushID) }
 

@@ -21,10 +21,19 @@ type LogLine struct {
 	Base Base   `json:"file"` // with no hash, a deletion
 }
 
-// Announce adds a line to the pull log. Calls must not overlap. Only a deletion is
+// Announce adds a line to the pull log. It is safe for concurrent use. Only a deletion is
 // flushed: if a power cut loses the line of a download, the worst that follows is a
 // needless conflict, or a deleted file that comes back.
-func (s *Store) Announce(line LogLine) error {
+func (s *Store) Announce(line LogLine, batches *disk.Batches) error {
+	if err := s.addLine(line); err != nil || line.Base.Exists() {
+		return err
+	}
+	return batches.Flush(s.log.Sync)
+}
+
+func (s *Store) addLine(line LogLine) error {
+	s.logging.Lock()
+	defer s.logging.Unlock()
 	if s.log == nil {
 		log, err := disk.Create(s.root, paths.PullLog, 0o666)
 		if err != nil {
@@ -45,10 +54,7 @@ func (s *Store) Announce(line LogLine) error {
 		return errors.Join(err, seekErr, s.log.Truncate(s.logSize))
 	}
 	s.logSize += int64(n)
-	if line.Base.Exists() {
-		return nil
-	}
-	return s.log.Sync()
+	return nil
 }
 
 // ReadLog returns what a pull that was killed had announced.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/index"
 )
@@ -51,8 +52,12 @@ type State struct {
 	PushID string `json:"pushId,omitempty"`
 	// EarlierPushIDs are the marks of the unfinished pushes before it.
 	EarlierPushIDs []string `json:"earlierPushIds,omitempty"`
+	// IgnoreRules identifies the ignore rules of the last sync.
+	IgnoreRules string `json:"ignoreRules,omitempty"`
+	// Generation is set if the state may have amendments, and is theirs too.
+	Generation string `json:"generation,omitempty"`
 
-	changed bool
+	bookkeeping
 }
 
 // Base is a file as it was when both sides last agreed on it. The zero value stands for no file.
@@ -68,6 +73,10 @@ type Base struct {
 	Shard string `json:"shard,omitempty"`
 	// AtRoot says that the root has an object of this path too, from before the upgrade.
 	AtRoot bool `json:"atRoot,omitempty"`
+	// Executable is the file's executable bit.
+	Executable bool `json:"executable,omitempty"`
+	// Ignored says that the ignore rules have left the path out since.
+	Ignored bool `json:"ignored,omitempty"`
 }
 
 // Exists reports whether b stands for a file at all.
@@ -84,6 +93,11 @@ func (b Base) AgreesWith(e index.Entry) bool {
 	return b.SHA256 == e.SHA256
 }
 
+// HasNewsIn reports whether the entry has anything to pull, be it only its executable bit.
+func (b Base) HasNewsIn(e index.Entry) bool {
+	return !b.AgreesWith(e) || e.Executable.Or(b.Executable) != b.Executable
+}
+
 // Identify stands in for the hash that an old entry lacks. It is empty for any other.
 func Identify(e index.Entry) string {
 	if e.SHA256 != "" || !e.Exists() {
@@ -94,10 +108,11 @@ func Identify(e index.Entry) string {
 
 // New returns the state of a directory that was never synced.
 func New(datastore, namespace string) *State {
-	return &State{
+	s := &State{
 		Version: version, Datastore: datastore, Namespace: namespace,
 		Shards: map[string]driver.Version{}, Files: map[string]Base{},
 	}
+	return s.startBookkeeping()
 }
 
 func parse(data []byte) (*State, error) {
@@ -106,8 +121,19 @@ func parse(data []byte) (*State, error) {
 	if s.Version > version {
 		return nil, fmt.Errorf("%w: it has version %d, from a newer bucketplane: upgrade", driver.ErrUnsupported, s.Version)
 	}
-	damaged := err != nil || s.Version != version || s.Shards == nil || s.Files == nil ||
-		!slices.Contains([]index.Kind{index.KindNone, index.KindLegacy, index.KindSharded}, s.Index)
+	if err != nil || s.Shards == nil || s.Files == nil {
+		return nil, errDamaged
+	}
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	return s.startBookkeeping(), nil
+}
+
+var errDamaged = sentinel.Mark(sentinel.ErrStateMismatch, errors.New("it is damaged: remove it and pull, which keeps every file and reports those that differ"))
+
+func (s *State) check() error {
+	damaged := s.Version != version || !slices.Contains([]index.Kind{index.KindNone, index.KindLegacy, index.KindSharded}, s.Index)
 	for path, base := range s.Files {
 		damaged = damaged || !content.IsSHA256(base.SHA256) || !paths.IsInside(path)
 	}
@@ -115,9 +141,9 @@ func parse(data []byte) (*State, error) {
 		damaged = damaged || !paths.IsInside(path)
 	}
 	if damaged {
-		return nil, errors.New("it is damaged: remove it and pull, which keeps every file and reports those that differ")
+		return errDamaged
 	}
-	return &s, nil
+	return nil
 }
 
 // SetBase notes that both sides agree on a path. With no hash, it is gone from both.
@@ -125,7 +151,12 @@ func (s *State) SetBase(path string, base Base) {
 	if !base.Exists() {
 		base = Base{}
 	}
-	setEntry(s, s.Files, path, base)
+	if before := s.Files[path]; before != base {
+		s.count(path, before, -1)
+		s.count(path, base, 1)
+		setEntry(s.Files, path, base)
+		s.changed, s.changedFiles[path] = true, true
+	}
 }
 
 // Forget drops a path's base. A missing file is then no deletion, and the next pull
@@ -138,7 +169,24 @@ func (s *State) Forget(path string) {
 
 // SetCaughtUp notes that a shard holds nothing more to pull at that version, or with
 // an empty version that it must be read again.
-func (s *State) SetCaughtUp(shard string, v driver.Version) { setEntry(s, s.Shards, shard, v) }
+func (s *State) SetCaughtUp(shard string, v driver.Version) {
+	if s.Shards[shard] != v {
+		setEntry(s.Shards, shard, v)
+		s.changed, s.changedShards[shard] = true, true
+	}
+}
+
+// ForgetCaughtUp has the next pull read every shard.
+func (s *State) ForgetCaughtUp() {
+	for shard := range s.Shards {
+		s.SetCaughtUp(shard, "")
+	}
+}
+
+// SetIgnoreRules notes the rules that the bases' Ignored now goes by.
+func (s *State) SetIgnoreRules(id string) {
+	s.IgnoreRules, s.changed = id, s.changed || (s.IgnoreRules != id && s.Index != index.KindNone)
+}
 
 // SetIndex notes the index as it was just seen.
 func (s *State) SetIndex(kind index.Kind, commitSeq uint64, ids []string) {
@@ -160,14 +208,4 @@ func (s *State) SetMigrated() { s.Migrated, s.changed = true, true }
 // SetConditionsHold notes that the service has refused a conditional write.
 func (s *State) SetConditionsHold() {
 	s.ConditionsHold, s.changed = true, s.changed || !s.ConditionsHold
-}
-
-// setEntry sets a key of one of the state's maps, or with the zero value deletes it.
-func setEntry[V comparable](s *State, m map[string]V, key string, value V) {
-	s.changed = s.changed || m[key] != value
-	if value == *new(V) {
-		delete(m, key)
-	} else {
-		m[key] = value
-	}
 }

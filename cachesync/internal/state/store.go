@@ -1,13 +1,15 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"sync"
+	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/disk"
 )
@@ -19,24 +21,38 @@ const (
 
 // Store is a directory's state folder, locked.
 type Store struct {
+	// Resident, if set before Load, keeps the state in memory for the next run.
+	Resident *Resident
+
 	root disk.FS
 	lock io.Closer // nil if a read-only run found no lock to take
 
+	logging   sync.Mutex
 	log       disk.File // see Announce
 	logSize   int64
 	logExists bool
 }
 
-// Open takes a directory for one run. With readOnly it creates nothing, and the store must
-// not be written to.
-func Open(root disk.FS, readOnly bool) (*Store, error) {
+// Access says what a run does with the directory.
+type Access int
+
+// The kinds of access. All but the first create nothing, and the store must not be written to.
+const (
+	ReadWrite Access = iota
+	ReadOnly
+	Unlocked // it only reads, beside whatever else is running
+)
+
+// Open takes a directory for one run.
+func Open(root disk.FS, access Access) (*Store, error) {
+	readOnly := access != ReadWrite
 	if !readOnly {
 		if err := disk.MakeFolders(root, paths.StateFolder, 0o777); err != nil {
 			return nil, err
 		}
 	}
 	s := &Store{root: root}
-	for _, name := range []string{paths.StateFolder, paths.State, paths.PullLog, paths.Lock} {
+	for _, name := range []string{paths.StateFolder, paths.State, paths.Amendments, paths.PullLog, paths.Lock} {
 		info, err := root.Lstat(name)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -49,9 +65,12 @@ func Open(root disk.FS, readOnly bool) (*Store, error) {
 			return nil, fmt.Errorf("%s is %s, where the sync's state belongs: remove it", name, disk.DescribeMode(info.Mode()))
 		}
 	}
+	if access == Unlocked {
+		return s, nil
+	}
 	var err error
 	if s.lock, err = root.TryLock(paths.Lock); errors.Is(err, disk.ErrLocked) {
-		return nil, errors.New("the directory is in use by another pull or push: try again when that has ended")
+		return nil, sentinel.Mark(sentinel.ErrBusy, errors.New("the directory is in use by another pull or push: try again when that has ended"))
 	} else if err != nil || readOnly {
 		return s, err
 	}
@@ -82,6 +101,9 @@ func (s *Store) Close() {
 
 // Load returns the stored state, or a new one. It refuses that of another namespace.
 func (s *Store) Load(datastore, namespace string) (*State, error) {
+	if resident := s.residentState(); resident != nil {
+		return resident, nil
+	}
 	info, err := s.root.Lstat(paths.State)
 	if errors.Is(err, fs.ErrNotExist) {
 		return New(datastore, namespace), nil
@@ -94,13 +116,17 @@ func (s *Store) Load(datastore, namespace string) (*State, error) {
 		return nil, err
 	}
 	stored, err := parse(data)
+	if err == nil {
+		err = s.readAmendments(stored)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", paths.State, err)
 	}
 	if stored.Datastore != datastore || stored.Namespace != namespace {
-		return nil, fmt.Errorf("the directory mirrors %s, not %s: use another directory, or remove %s to start afresh",
-			describeMirror(stored.Datastore, stored.Namespace), describeMirror(datastore, namespace), paths.State)
+		return nil, sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf("the directory mirrors %s, not %s: use another directory, or remove %s to start afresh",
+			describeMirror(stored.Datastore, stored.Namespace), describeMirror(datastore, namespace), paths.State))
 	}
+	stored.changed = stored.changed || s.Resident != nil // only what this process has written is kept
 	return stored, nil
 }
 
@@ -115,27 +141,55 @@ func describeMirror(datastore, namespace string) string {
 // state must hold all that the log says. The files that it describes must be flushed
 // first: a state that outlived them would make the next push delete or empty them.
 // The caller provides [paths.Temp], cleared of an earlier run's files.
-func (s *Store) Save(current *State) error {
-	if current.changed {
-		if err := s.write(current); err != nil {
-			_ = s.root.Remove(nextState) // or the next run does
-			return err
-		}
-		current.changed = false
+func (s *Store) Save(current *State) (err error) {
+	switch {
+	case !current.changed:
+	case s.Resident != nil:
+		err = s.saveResident(current)
+	default:
+		current.Generation = ""
+		_, err = s.rewrite(current)
 	}
-	return s.dropLog()
-}
-
-func (s *Store) write(current *State) error {
-	f, err := disk.Create(s.root, nextState, 0o666)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(current), disk.FlushAndClose(f)); err != nil {
-		return err
+	current.markSaved()
+	return s.dropLog()
+}
+
+// rewrite replaces the stored state with a whole one, and returns its size.
+func (s *Store) rewrite(current *State) (size int64, err error) {
+	f, err := disk.Create(s.root, nextState, 0o666)
+	if err != nil {
+		return 0, err
 	}
-	if err := s.root.Rename(nextState, paths.State); err != nil {
-		return err
+	if size, err = appendAndFlush(f, current); err == nil {
+		err = s.root.Rename(nextState, paths.State)
 	}
-	return disk.Flush(s.root, paths.StateFolder)
+	if err != nil {
+		_ = s.root.Remove(nextState) // or the next run does
+		return 0, err
+	}
+	if err := disk.Flush(s.root, paths.StateFolder); err != nil { // until then, the old state needs its amendments
+		return 0, err
+	}
+	return size, disk.RemoveAll(s.root, paths.Amendments)
+}
+
+// NoteSync records that a sync has just succeeded. The time is that of an empty file, so that
+// a sync with nothing to do need not rewrite the state. It only informs, and may get lost.
+func (s *Store) NoteSync() {
+	_ = s.root.Remove(paths.Synced)
+	if f, err := disk.Create(s.root, paths.Synced, 0o666); err == nil {
+		_ = f.Close()
+	}
+}
+
+// LastSync returns when a sync last succeeded, or the zero time if that is not known.
+func (s *Store) LastSync() time.Time {
+	info, err := s.root.Lstat(paths.Synced)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/internal/disk"
+	"github.com/bucketplane/bucketplane/internal/index"
 )
 
 // ErrNotKept means that a file was left alone, because the trash could not take it.
@@ -24,23 +25,28 @@ type Replacement struct {
 	Was Local
 	// With is nil for a deletion.
 	With *Staged
+	// Executable, unless it is [index.NoBit], is the new file's executable bit.
+	Executable index.Bit
 	// Keep sends the old file to the trash.
 	Keep bool
-	// Announce, if set, is called just before the change, and can stop it. Calls never overlap.
+	// Announce, if set, is called just before the change, and can stop it.
 	Announce func() error
 }
 
 // Replace carries out a replacement, provided that the path still holds what it was
-// examined to. Otherwise it gives [content.ErrChanged].
-func (t *Tree) Replace(ctx context.Context, r Replacement) (err error) {
+// examined to. Otherwise it gives [content.ErrChanged]. It returns the new file's stamp, if
+// that can be trusted.
+func (t *Tree) Replace(ctx context.Context, r Replacement) (stamp string, err error) {
+	var downloaded fs.FileInfo
 	if r.With != nil {
-		if err := errors.Join(t.setAccess(r), r.With.finish()); err != nil {
-			return err
+		if err := errors.Join(t.setAccess(r), t.setBit(r), r.With.finish(t.batchesFor(r.Path))); err != nil {
+			return "", err
 		}
+		downloaded = t.outwait(r.With)
 	}
 	if r.Was.isFile() && r.Keep {
-		if err := t.Trash.keep(ctx, r.Path); err != nil {
-			return fmt.Errorf("%w: %w", ErrNotKept, err)
+		if err := t.Trash.keep(ctx, r.Path, t.Batches); err != nil {
+			return "", fmt.Errorf("%w: %w", ErrNotKept, err)
 		}
 		defer func() {
 			if err != nil {
@@ -51,13 +57,30 @@ func (t *Tree) Replace(ctx context.Context, r Replacement) (err error) {
 	last := r.Was
 	if r.Was.isFile() {
 		if last, err = t.Examine(ctx, r.Path); err != nil {
-			return err
+			return "", err
 		}
 		if last.SHA256 != r.Was.SHA256 {
-			return content.ErrChanged
+			return "", content.ErrChanged
 		}
 	}
-	return t.swap(r, last)
+	if r.Announce != nil {
+		if err := r.Announce(); err != nil {
+			return "", err
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.swap(r, last); err != nil || r.With == nil {
+		return "", err
+	}
+	return t.stampOfDownload(r.Path, downloaded), nil
+}
+
+func (t *Tree) setBit(r Replacement) error {
+	if r.Executable == index.NoBit || !t.KeepsExecutableBit() {
+		return nil
+	}
+	return setExecutable(t.root, r.With.name, r.Executable == index.BitSet)
 }
 
 // setAccess gives the new file the owner, group and mode of the old. With no old one, it
@@ -77,21 +100,14 @@ func (t *Tree) setAccess(r Replacement) error {
 	}
 }
 
-// swap takes a last, quick look at the path, and changes it.
+// swap takes a last, quick look at the path, and changes it. The tree must be locked.
 func (t *Tree) swap(r Replacement, last Local) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	now, err := t.locate(r.Path)
 	if err != nil {
 		return err
 	}
 	if now.isFile() != last.isFile() || (now.isFile() && wasWritten(last.info, now.info)) {
 		return content.ErrChanged
-	}
-	if r.Announce != nil {
-		if err := r.Announce(); err != nil {
-			return err
-		}
 	}
 	t.markUnflushed(r.Path)
 	if r.With == nil {

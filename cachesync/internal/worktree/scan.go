@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/internal/disk"
@@ -18,42 +20,90 @@ var ErrNotRegular = errors.New("only regular files are synced")
 // Found is a file that a scan met or, with Err set, a file or folder that it could not
 // look into.
 type Found struct {
-	Path  string
-	Size  int64
-	Stamp string
-	Err   error
+	Path       string
+	Size       int64
+	Stamp      string
+	Executable bool
+	Err        error
 }
 
-// Scan visits the directory's files, without reading them. It passes over the
-// paths in skip, and those that are never synced. An error from visit ends it.
-func (t *Tree) Scan(ctx context.Context, skip paths.Set, visit func(Found) error) error {
-	return t.scanFolder(ctx, ".", skip, visit)
+// Scan says what to scan, and what to do with what it finds.
+type Scan struct {
+	// Only, unless it is nil, holds the files and folders to look at.
+	Only paths.Set
+	// Skip reports whether to pass over a file, or a folder with all in it.
+	Skip func(path string, isFolder bool) bool
+	// Enter is called for each folder, before it is listed.
+	Enter func(folder string)
+	// Visit is called for each file. Its error ends the scan.
+	Visit func(Found) error
 }
 
-func (t *Tree) scanFolder(ctx context.Context, folder string, skip paths.Set, visit func(Found) error) error {
-	if err := pace.Ended(ctx); err != nil {
-		return err
+// Scan visits the directory's files, without reading them.
+func (t *Tree) Scan(ctx context.Context, s Scan) error {
+	if s.Only == nil {
+		return t.scanFolder(ctx, ".", s)
 	}
-	entries, err := disk.ReadDir(t.root, folder)
-	if err != nil && folder == "." {
-		return err
-	}
-	if err != nil {
-		return visit(Found{Path: folder, Err: err})
-	}
-	for _, entry := range entries {
-		switch name := path.Join(folder, entry.Name()); {
-		case skip[name]:
-		case entry.IsDir() && !paths.NeverSynced(name+"/"):
-			err = t.scanFolder(ctx, name, skip, visit)
-		case !entry.IsDir() && !paths.NeverSynced(name):
-			err = visit(describe(name, entry))
+	done := paths.Set{}
+	for _, name := range slices.Sorted(maps.Keys(s.Only)) {
+		if done.Covers(name) {
+			continue
+		}
+		reached, info, err := t.descendTo(name, s.Skip)
+		if done[reached] = true; err != nil {
+			err = s.Visit(Found{Path: reached, Err: err})
+		} else if info != nil {
+			err = t.scanEntry(ctx, reached, fs.FileInfoToDirEntry(info), s)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// descendTo goes towards a path as far as a scan from the top would. If that would find
+// nothing there, it returns no info.
+func (t *Tree) descendTo(name string, skip func(string, bool) bool) (reached string, info fs.FileInfo, err error) {
+	for reached = range paths.Steps(name) {
+		switch info, err = t.root.Lstat(reached); {
+		case errors.Is(err, fs.ErrNotExist) || (err == nil && !t.spelling.isExact(reached)):
+			return reached, nil, nil
+		case err != nil || !info.IsDir() || skip(reached, true):
+			return reached, info, err
+		}
+	}
+	return reached, info, nil
+}
+
+func (t *Tree) scanFolder(ctx context.Context, folder string, s Scan) error {
+	if err := pace.Ended(ctx); err != nil {
+		return err
+	}
+	s.Enter(folder)
+	entries, err := disk.ReadDir(t.root, folder)
+	if err != nil && folder == "." {
+		return err
+	}
+	if err != nil {
+		return s.Visit(Found{Path: folder, Err: err})
+	}
+	for _, entry := range entries {
+		if err := t.scanEntry(ctx, path.Join(folder, entry.Name()), entry, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Tree) scanEntry(ctx context.Context, name string, entry fs.DirEntry, s Scan) error {
+	switch {
+	case s.Skip(name, entry.IsDir()):
+		return nil
+	case entry.IsDir():
+		return t.scanFolder(ctx, name, s)
+	}
+	return s.Visit(describe(name, entry))
 }
 
 func describe(name string, entry fs.DirEntry) Found {
@@ -64,5 +114,5 @@ func describe(name string, entry fs.DirEntry) Found {
 	if err != nil {
 		return Found{Path: name, Err: err}
 	}
-	return Found{Path: name, Size: info.Size(), Stamp: stamp(info)}
+	return Found{Path: name, Size: info.Size(), Stamp: stamp(info), Executable: isExecutable(info.Mode())}
 }

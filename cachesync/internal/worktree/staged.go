@@ -139,12 +139,12 @@ func takeOwnerOf(root disk.FS, name string, other fs.FileInfo) {
 
 // finish makes the bytes durable. That must come before the rename, or a power cut could
 // leave the name on an empty file.
-func (s *Staged) finish() error {
+func (s *Staged) finish(batches *disk.Batches) error {
 	if s.finished {
 		return nil
 	}
 	s.finished = true
-	return disk.FlushAndClose(s.file)
+	return errors.Join(batches.Flush(s.file.Sync), s.file.Close())
 }
 
 func (s *Staged) rename(to string) error {

@@ -28,7 +28,7 @@ func newTrash(root disk.FS) *Trash { return &Trash{root: root} }
 
 // keep gives a file a second name in the trash, durably, so that the first can be replaced
 // in one step. Where the disk has no links, or the file is on another, it makes a copy.
-func (t *Trash) keep(ctx context.Context, name string) error {
+func (t *Trash) keep(ctx context.Context, name string, batches *disk.Batches) error {
 	kept, err := t.makePlaceFor(name)
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func (t *Trash) keep(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	return disk.Flush(t.root, path.Dir(kept))
+	return batches.Flush(func() error { return disk.Flush(t.root, path.Dir(kept)) })
 }
 
 func (t *Trash) makePlaceFor(name string) (string, error) {
@@ -101,10 +101,28 @@ func (t *Trash) copy(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.takeAccessOf(info), s.finish()); err != nil {
+	if err := errors.Join(s.takeAccessOf(info), s.finish(nil)); err != nil {
 		return err
 	}
 	return s.rename(to)
+}
+
+// KeepForeign puts bytes that were never in the directory into the trash, under a path.
+// write is given the file to fill.
+func (t *Trash) KeepForeign(name string, write func(*Staged) error) error {
+	s, err := stageInTemp(t.root, 0o600)
+	if err != nil {
+		return err
+	}
+	defer s.Discard()
+	if err := write(s); err != nil {
+		return err
+	}
+	kept, err := t.makePlaceFor(name)
+	if err := errors.Join(err, s.finish(nil)); err != nil {
+		return err
+	}
+	return errors.Join(s.rename(kept), disk.Flush(t.root, path.Dir(kept)))
 }
 
 // takeBack undoes keep, for a file that stays after all.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -18,24 +19,32 @@ import (
 type Tree struct {
 	// Trash takes the files that [Tree.Replace] is told to keep.
 	Trash *Trash
+	// Batches is nil unless [Tree.FlushInBatches] has been called.
+	Batches *disk.Batches
 
 	root     disk.FS
 	spelling spelling
 	mounts   mounts
+	clock    diskClock
 
-	mu        sync.Mutex // held from the last look at a file to its replacement
-	unflushed paths.Set  // folders whose names are not yet durable
-	emptied   paths.Set  // folders that a file was deleted from
+	keepsExecutableBit func() bool
+
+	mu          sync.Mutex // held from the last look at a file to its replacement
+	unflushed   paths.Set  // folders whose names are not yet durable
+	emptied     paths.Set  // folders that a file was deleted from
+	lastRenamed time.Time  // when a download was last put in place, by the disk's clock
 }
 
-// New returns the tree in a confined folder.
-func New(root disk.FS) *Tree {
-	return &Tree{
-		Trash: newTrash(root), root: root,
+// New returns the tree in a confined folder. With readOnly, only its methods that read may be called.
+func New(root disk.FS, readOnly bool) *Tree {
+	t := &Tree{
+		Trash: newTrash(root), root: root, clock: diskClock{root: root},
 		spelling:  spelling{root: root, listed: map[string]paths.Set{}},
 		mounts:    mounts{root: root, folders: map[string]folder{}, swept: paths.Set{}},
 		unflushed: paths.Set{}, emptied: paths.Set{},
 	}
+	t.keepsExecutableBit = sync.OnceValue(func() bool { return t.tryExecutableBit(readOnly) })
+	return t
 }
 
 // Local is what the directory holds at a path. With no hash, that is no file.
@@ -84,6 +93,12 @@ func (t *Tree) locate(path string) (Local, error) {
 	return Local{info: info}, nil
 }
 
+// HasFile reports whether a scan would find a regular file at a path.
+func (t *Tree) HasFile(path string) bool {
+	found, err := t.locate(path)
+	return err == nil && found.isFile()
+}
+
 // StampOf returns the stamp of the file that a path leads to, or "" if there is none.
 func (t *Tree) StampOf(path string) string {
 	info, err := t.root.Lstat(path)
@@ -116,38 +131,4 @@ func (t *Tree) Obstacle(path string, here Local, gone paths.Set) (found string, 
 		return found, nil
 	}
 	return "", err
-}
-
-// FlushFile makes durable a file that the user wrote. A base that outlived its file in a
-// power cut would make the next push send the file's older bytes.
-func (t *Tree) FlushFile(path string) error { return disk.Flush(t.root, path) }
-
-// MarkUnflushed notes that the folders above a path have changed.
-func (t *Tree) MarkUnflushed(path string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.markUnflushed(path)
-}
-
-func (t *Tree) markUnflushed(path string) {
-	t.unflushed["."] = true
-	for folder := range paths.Parents(path) {
-		t.unflushed[folder] = true
-	}
-}
-
-// FlushFolders makes durable the names that have changed so far.
-func (t *Tree) FlushFolders() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for folder := range t.unflushed {
-		if info, err := t.root.Lstat(folder); err != nil || !info.IsDir() {
-			continue // it was removed, which its parent records
-		}
-		if err := disk.Flush(t.root, folder); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
-	}
-	clear(t.unflushed)
-	return nil
 }

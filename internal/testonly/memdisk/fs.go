@@ -206,7 +206,7 @@ func (v view) Lchown(name string, uid, gid int) error {
 }
 
 func (v view) Chtimes(name string, _, modified time.Time) error {
-	return v.atNode("chtimes", name, true, func(_ place, n *node) error { n.modified = modified; return nil })
+	return v.atNode("chtimes", name, true, func(_ place, n *node) error { n.modified, n.Changed = modified, v.disk.tick(); return nil })
 }
 
 func (v view) Confine(folder string) (confined disk.FS, err error) {
@@ -248,3 +248,19 @@ func (v view) HasRangeLock(name string) (locked bool) {
 }
 
 func (view) Close() error { return nil }
+
+// OpenVolume returns the file system of the view's top folder, without what is mounted in it.
+func (v view) OpenVolume() (disk.Volume, error) { return wholeVolume{v}, nil }
+
+type wholeVolume struct{ view }
+
+func (v wholeVolume) Sync() error {
+	return v.disk.call("syncfs", ".", true, func() error {
+		v.disk.each(v.disk.root, map[*node]bool{}, func(n *node) {
+			if n.Device == v.top.Device {
+				n.flush()
+			}
+		})
+		return nil
+	})
+}

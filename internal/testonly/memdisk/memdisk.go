@@ -53,7 +53,7 @@ func New() *Disk {
 // node is a file or a folder, as it is and as it was last flushed.
 type node struct {
 	disk.Details
-	mode              fs.FileMode
+	mode, flushedMode fs.FileMode
 	created, modified time.Time
 
 	data, flushedData       []byte
@@ -71,7 +71,7 @@ type entry struct {
 func (d *Disk) newNode(mode fs.FileMode, device uint64) *node {
 	d.inodes++
 	now := d.tick()
-	n := &node{Details: disk.Details{Changed: now, Device: device, Inode: d.inodes}, mode: mode, created: now, modified: now}
+	n := &node{Details: disk.Details{Changed: now, Device: device, Inode: d.inodes}, mode: mode, flushedMode: mode, created: now, modified: now}
 	if mode.IsDir() {
 		n.entries = map[string]entry{}
 	}
@@ -112,6 +112,9 @@ func (d *Disk) settle(n *node, survives Survival) {
 	if !slices.Equal(n.data, n.flushedData) && !survives(false) {
 		n.data, n.Changed = slices.Clone(n.flushedData), d.tick()
 	}
+	if n.mode != n.flushedMode && !survives(false) {
+		n.mode, n.Changed = n.flushedMode, d.tick()
+	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(n.entries)), maps.Keys(n.flushedEntries))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
@@ -127,7 +130,9 @@ func (d *Disk) settle(n *node, survives Survival) {
 	n.flush()
 }
 
-func (n *node) flush() { n.flushedData, n.flushedEntries = slices.Clone(n.data), maps.Clone(n.entries) }
+func (n *node) flush() {
+	n.flushedMode, n.flushedData, n.flushedEntries = n.mode, slices.Clone(n.data), maps.Clone(n.entries)
+}
 
 // visible returns what is mounted on a folder, or else the node itself.
 func (n *node) visible() *node {

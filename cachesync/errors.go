@@ -1,0 +1,49 @@
+package cachesync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/failure"
+)
+
+// The sentinels, for [errors.Is]. Each calls for another response. Beside them, a conflict
+// gives [controlplane.ErrConflict], and the bucket's refusals keep that package's sentinels.
+var (
+	// ErrBusy means that another process is syncing the directory, or that other writers
+	// keep the index to themselves. Try again soon.
+	ErrBusy = sentinel.ErrBusy
+	// ErrBucketUnavailable means that requests failed in a way that may pass, as in an outage.
+	// Try again later.
+	ErrBucketUnavailable = sentinel.ErrBucketUnavailable
+	// ErrTooManyDeletions means that a [DeleteLimit] refused the call, before it changed
+	// anything. A person must restore the files, or raise the limit.
+	ErrTooManyDeletions = sentinel.ErrTooManyDeletions
+	// ErrFinishedInPart means that all was synced but the paths in [Result].Failures. The
+	// error also matches their causes.
+	ErrFinishedInPart = sentinel.ErrFinishedInPart
+	// ErrNeedsRepair means that something other than a sync has removed or overwritten an
+	// object, or a part of the index. See [Service.Repair].
+	ErrNeedsRepair = sentinel.ErrNeedsRepair
+	// ErrStateMismatch means that the directory's state is damaged, or was made with another
+	// namespace or index. A person must correct the settings, or remove the state.
+	ErrStateMismatch = sentinel.ErrStateMismatch
+	// ErrInvalidIgnore means that the ignore file cannot be read, or that it or
+	// [Config].Ignore has a pattern that cannot work. Nothing is synced until that is mended.
+	ErrInvalidIgnore = sentinel.ErrInvalidIgnore
+)
+
+// describeFailure returns the error of a call, which names the call and the directory.
+func (s *Service) describeFailure(ctx context.Context, call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	request, isRequest := errors.AsType[*controlplane.Error](err)
+	if isRequest && ctx.Err() == nil && failure.MayPass(request) {
+		err = sentinel.Mark(ErrBucketUnavailable, err)
+	}
+	return fmt.Errorf("%s %s: %w", call, s.config.Dir, err)
+}

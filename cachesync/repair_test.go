@@ -1,0 +1,205 @@
+package cachesync_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+var whole = files{"docs/deleted": "1", "docs/overwritten": "2", "docs/sound": "3", "logs/a": "4", "logs/b": "5"}
+
+// damaged returns a directory that has all the files, after three kinds of damage behind its back.
+func damaged(t *testing.T, site *rig.Site) *cache {
+	_, c := memoryPair(t, site, whole)
+	site.Remove(t, "infra/docs/deleted")
+	site.Plant(t, "infra/docs/overwritten", "junk")
+	site.Remove(t, "infra/_index/logs.json")
+	return c
+}
+
+func (c *cache) repair() cachesync.RepairResult {
+	c.t.Helper()
+	result, err := c.Repair(c.t.Context(), cachesync.RepairOptions{})
+	require.NoError(c.t, err)
+	return result
+}
+
+func (c *cache) damage() []string {
+	c.t.Helper()
+	status, err := c.Status(c.t.Context(), cachesync.StatusOptions{Verify: true})
+	if len(status.Damage) > 0 {
+		require.ErrorIs(c.t, err, cachesync.ErrNeedsRepair)
+	} else {
+		require.NoError(c.t, err)
+	}
+	return pathsOf(status.Damage)
+}
+
+func TestDamageBehindOurBackIsNamedAndRepaired(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, site *rig.Site) {
+		c := damaged(t, site)
+		require.Equal(t, []string{"_index/logs.json", "docs/deleted", "docs/overwritten", "logs/a", "logs/b"}, c.damage())
+		_, err := newMemoryCache(t, site.Open(t)).Pull(t.Context(), plainly)
+		require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+		require.ErrorContains(t, err, "run repair")
+
+		before, bucket := c.everything(), site.Contents(t)
+		planned, err := c.Repair(t.Context(), cachesync.RepairOptions{DryRun: true})
+		require.NoError(t, err)
+		require.Equal(t, before, c.everything())
+		require.Equal(t, bucket, site.Contents(t))
+
+		for _, r := range []cachesync.RepairResult{planned, c.repair()} {
+			require.Equal(t, [][]string{{"docs/deleted", "docs/overwritten"}, {"logs/a", "logs/b"}, {"_index/logs.json"}}, [][]string{r.Uploaded, r.Indexed, r.Rebuilt})
+		}
+		requirePublished(t, site, whole)
+		requireSoundIndex(t, site, "infra/")
+		require.Equal(t, map[string][]string{"docs/overwritten": {"junk"}}, c.trash())
+		require.Empty(t, c.damage())
+
+		bucket = site.Contents(t)
+		require.Zero(t, c.repair())
+		require.Zero(t, c.syncBothWays())
+		require.Equal(t, bucket, site.Contents(t))
+	})
+}
+
+func TestAPullSaysWhatToRunAboutALostOrOverwrittenObject(t *testing.T) {
+	t.Parallel()
+	eachIndex(t, func(t *testing.T, site *rig.Site) {
+		c, _ := memoryPair(t, site, whole)
+		site.Remove(t, "infra/docs/deleted")
+		site.Plant(t, "infra/docs/overwritten", "junk")
+		result, err := newMemoryCache(t, site.Open(t)).Pull(t.Context(), plainly)
+		requireWarned(t, result, "docs/deleted", "run repair")
+		require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+		require.ErrorContains(t, err, "run repair")
+		c.repair()
+		requirePublished(t, site, whole)
+	})
+}
+
+func TestARepairNeverRevertsAPeersEditNorSendsOurOwn(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, site *rig.Site) {
+		peer, c := memoryPair(t, site, files{"logs/edited": "0", "logs/deleted": "0", "docs/lost": "0", "docs/deleted": "0", "docs/unindexed": "0", "docs/ours": "0", "data/shallow": "0"})
+		peer.write(files{"logs/edited": "peer", "docs/lost": "peer"}).remove("docs/deleted").push()
+		peer.write(files{"docs/unindexed": "peer"}).pushUntil(site, "docs.json")
+		site.Plant(t, "infra/data/shallow", "swamp")
+		for _, key := range []string{"_index/logs.json", "docs/lost", "docs/ours"} {
+			site.Remove(t, "infra/"+key)
+		}
+
+		result, err := c.write(files{"docs/ours": "unpushed"}).Repair(t.Context(), cachesync.RepairOptions{})
+		require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+		require.Equal(t, []string{"docs/lost", "docs/ours"}, pathsOf(result.Failures))
+		require.Empty(t, result.Uploaded)
+		peer.repair()
+		requirePublished(t, site, files{"logs/edited": "peer", "logs/deleted": "0", "docs/lost": "peer", "docs/unindexed": "peer", "docs/ours": "0", "data/shallow": "swamp"})
+	})
+}
+
+func TestARepairYieldsToAPushThatOvertakesIt(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{"f": "0"})
+	site.Remove(t, "infra/f")
+	c.over(rig.Intercept(site.Open(t), controlplane.Options{}, func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+		if call.Is(rig.Write, "infra/f") {
+			_, err := peer.write(files{"f": "peer"}).Push(ctx, forced)
+			assert.NoError(t, err)
+		}
+		return do(ctx)
+	})).repair()
+	requirePublished(t, site, files{"f": "peer"})
+}
+
+func TestARepairPutsBackWhateverPartOfTheNamespaceIsLost(t *testing.T) {
+	t.Parallel()
+	for name, isLost := range map[string]func(key string) bool{
+		"a shard with its objects": func(key string) bool { return strings.Contains(key, "logs") },
+		"the meta":                 func(key string) bool { return strings.HasSuffix(key, "_meta.json") },
+		"the whole index":          func(key string) bool { return strings.Contains(key, "_index/") },
+		"everything":               func(string) bool { return true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			c, _ := memoryPair(t, site, whole)
+			c.chmod("logs/a", 0o755).push()
+			for _, key := range slices.DeleteFunc(site.Keys(t), func(key string) bool { return !isLost(key) }) {
+				site.Remove(t, key)
+			}
+			require.NotEmpty(t, c.damage())
+			c.write(files{"logs/b": "edited"}).repair()
+			c.syncBothWays()
+
+			fresh := newMemoryCache(t, site.Open(t))
+			fresh.pull()
+			require.Equal(t, c.files(), fresh.files())
+			require.Len(t, fresh.files(), len(whole))
+			require.True(t, fresh.canRun("logs/a"))
+			requireSoundIndex(t, site, "infra/")
+		})
+	}
+}
+
+func TestAPeerStillRefusesANamespaceThatWasWipedAndRepaired(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, whole)
+	peer.write(files{"only-copy": "1"}).push()
+	for _, key := range site.Keys(t) {
+		site.Remove(t, key)
+	}
+	c.repair()
+	_, err := peer.Pull(t.Context(), plainly)
+	require.ErrorIs(t, err, cachesync.ErrStateMismatch)
+	_, err = peer.Repair(t.Context(), cachesync.RepairOptions{})
+	require.ErrorIs(t, err, cachesync.ErrStateMismatch)
+}
+
+func TestARepairNamesAGarbledShardAndLeavesIt(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	c := damaged(t, site)
+	site.Plant(t, "infra/_index/logs.json", "{")
+	result, err := c.Repair(t.Context(), cachesync.RepairOptions{})
+	require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+	require.Equal(t, []string{"_index/logs.json"}, pathsOf(result.Failures))
+	require.Len(t, result.Uploaded, 2)
+	require.Equal(t, "{", site.Contents(t)["infra/_index/logs.json"])
+}
+
+func TestARepairStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
+	atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
+		c := damaged(t, site)
+		site.Remove(t, "infra/logs/b")
+		crashed := k.during(c, site.Open(t), func(s *cachesync.Service, ctx context.Context, _ cachesync.Options) (cachesync.Result, error) {
+			_, err := s.Repair(ctx, cachesync.RepairOptions{})
+			return cachesync.Result{}, err
+		})
+		c.repair()
+		c.syncBothWays()
+		require.Equal(t, whole, c.files())
+		requirePublished(t, site, whole)
+		return crashed
+	})
+}
+
+func TestAPowerCutAfterARepairKeepsTheObjectThatItReplaced(t *testing.T) {
+	t.Parallel()
+	c := damaged(t, rig.New(t, rig.Memory))
+	c.repair()
+	c.memory.CutPower(forgetEverything)
+	require.Equal(t, map[string][]string{"docs/overwritten": {"junk"}}, c.trash())
+}

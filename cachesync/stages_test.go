@@ -1,0 +1,125 @@
+package cachesync_test
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+// slowly returns a handle whose requests each take so long.
+func slowly(t *testing.T, site *rig.Site, d time.Duration) *faultstore.Handle {
+	handle := faultstore.Open(site.Open(t), controlplane.Options{Attempts: 1})
+	handle.Inject(faultstore.Rule{Fault: faultstore.Delay(d)})
+	return handle
+}
+
+func countRequests(handle *faultstore.Handle, keyPart string) (n int) {
+	for _, r := range handle.Requests() {
+		if strings.Contains(r.Key, keyPart) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestALongPushThatIsKilledHasPublishedMostOfItsWorkAndTheNextPaysForTheRest(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		site, all := rig.New(t, rig.Memory), numbered("docs", 200)
+		c := newMemoryCache(t, site.Open(t)).write(all)
+		c.config.Concurrency = 2
+		c.config.Progress = func(p cachesync.Progress) {
+			if p.Files == 180 {
+				c.memory.Halt()
+			}
+		}
+		_, err := c.over(slowly(t, site, 300*time.Millisecond).Datastore).Push(t.Context(), plainly)
+		require.True(t, c.memory.Resume(), err)
+		require.Greater(t, len(newMemoryCache(t, site.Open(t)).pull().Copied), 130)
+
+		c.config.Progress = nil
+		handle := slowly(t, site, 0)
+		c.over(handle.Datastore).push()
+		require.Less(t, countRequests(handle, "docs/"), 100)
+		requirePublished(t, site, all)
+	})
+}
+
+func TestAPushInStagesStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
+	after := files{"logs/edit": "1", "logs/add": "1", "gone": "a file in place of a folder", "top": "1"}
+	atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
+		c := readyToPush(t, site, "sharded").write(after)
+		c.config.Concurrency = 2
+		crashed := k.during(c, slowly(t, site, 10*time.Millisecond).Datastore, func(s *cachesync.Service, ctx context.Context, o cachesync.Options) (cachesync.Result, error) {
+			s.SetStagePause(time.Millisecond)
+			return s.Push(ctx, o)
+		})
+		peer := newMemoryCache(t, site.Open(t))
+		peer.pull()
+		c.push()
+		peer.pull()
+		require.Equal(t, after, peer.files())
+		require.True(t, *requireSoundIndex(t, site, "infra/").CommitSeq > 2 || crashed, "there was only one stage")
+		return crashed
+	})
+}
+
+func TestAPullStartsOnFilesWhileItReadsTheIndexAndWritesNoneUntilThatIsSound(t *testing.T) {
+	t.Parallel()
+	for _, sound := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			site, all := rig.New(t, rig.Memory), files{"quick/new": "1", "slow/new": "2"}
+			a, b := memoryPair(t, site, files{"quick/deleted": "0"})
+			a.remove("quick").write(all).push()
+			if !sound {
+				site.Plant(t, "infra/_index/slow.json", "{")
+			}
+			handle := slowly(t, site, time.Millisecond)
+			handle.Inject(faultstore.Rule{Key: "slow.json", Fault: func(ctx context.Context, _ faultstore.Request, send func(context.Context) error) error {
+				time.Sleep(time.Second)
+				assert.Equal(t, 1, countRequests(handle, "quick/new"))
+				return send(ctx)
+			}})
+			_, err := b.over(handle.Datastore).Pull(t.Context(), plainly)
+			if require.Equal(t, sound, err == nil, err); !sound {
+				all = files{"quick/deleted": "0"}
+			}
+			require.Equal(t, all, b.files())
+			require.Equal(t, 1, countRequests(handle, "quick/new"))
+		})
+	}
+}
+
+func TestTheFirstPushAfterAPullReadsNoFile(t *testing.T) {
+	t.Parallel()
+	_, c := memoryPair(t, rig.New(t, rig.Memory), numbered("docs", 40))
+	c.memory.Before = func(_, name string) { assert.NotContains(t, name, "docs/") }
+	require.Zero(t, c.push())
+}
+
+func TestAnEditRightAfterAPullIsSeen(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := newMemoryCache(t, site.Open(t)), newCache(t, site)
+	b.config.Progress = func(p cachesync.Progress) {
+		if _, err := os.Stat(b.path("f")); err == nil && p.Files == 1 && b.files()["f"] == "0" {
+			b.write(files{"f": "1"})
+		}
+	}
+	b = b.over(site.Open(t))
+	a.write(files{"f": "0"}).push()
+	b.pull()
+	require.Equal(t, []string{"f"}, b.push().Copied)
+}

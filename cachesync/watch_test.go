@@ -1,0 +1,320 @@
+package cachesync_test
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+)
+
+const poll = 5 * time.Second
+
+// watched is a cache in memory under a watch, in fake time, with notifications that the test sends.
+type watched struct {
+	*cache
+	peer   *cache
+	site   *rig.Site
+	handle *faultstore.Handle
+	stop   func() error
+
+	mu      sync.Mutex
+	deliver func(notify.Event)
+	results []cachesync.SyncResult
+	lastErr error
+}
+
+// source watches so many folders at most.
+type source struct{ room int }
+
+func (s *source) Watch(string) error {
+	if s.room--; s.room < 0 {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+func (*source) Close() {}
+
+func underWatch(t *testing.T, f files, room int, test func(*testing.T, *watched)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := &watched{site: rig.New(t, rig.Memory)}
+		w.peer, w.cache = memoryPair(t, w.site, f)
+		w.handle = faultstore.Open(w.site.Open(t), controlplane.Options{})
+		w.handle.Inject(faultstore.Rule{Fault: faultstore.Delay(20 * time.Millisecond)})
+		w.cache = w.over(w.handle.Datastore)
+		w.SetNotifications(func(_ string, deliver func(notify.Event)) (notify.Source, error) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.deliver = deliver
+			return &source{room}, nil
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
+		go func() {
+			ended <- w.Watch(ctx, cachesync.WatchOptions{Poll: poll, OnSync: func(r cachesync.SyncResult, err error) {
+				w.mu.Lock()
+				defer w.mu.Unlock()
+				w.results, w.lastErr = append(w.results, r), err
+			}})
+		}()
+		w.stop = sync.OnceValue(func() error { cancel(); return <-ended })
+		defer func() { require.ErrorIs(t, w.stop(), context.Canceled) }()
+		wait(time.Second)
+		test(t, w)
+	})
+}
+
+const roomy = math.MaxInt
+
+func wait(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (w *watched) notify(e notify.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deliver(e)
+}
+
+func (w *watched) edit(f files) {
+	w.write(f)
+	for path := range f {
+		w.notify(notify.Event{Path: path, Written: true})
+	}
+}
+
+// told returns all that the watch has reported so far, and its latest error.
+func (w *watched) told() (all cachesync.Result, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range w.results {
+		all.Conflicts = slices.Concat(all.Conflicts, r.Pulled.Conflicts, r.Pushed.Conflicts)
+		all.Warnings = slices.Concat(all.Warnings, r.Pulled.Warnings, r.Pushed.Warnings)
+		all.Failures = slices.Concat(all.Failures, r.Pulled.Failures, r.Pushed.Failures)
+	}
+	return all, w.lastErr
+}
+
+func (w *watched) commits() uint64 { return *requireSoundIndex(w.t, w.site, "infra/").CommitSeq }
+
+func TestAWatchSendsAnEditWithoutAScanOfTheRestOrARewriteOfTheState(t *testing.T) {
+	underWatch(t, numbered("others", 30), roomy, func(t *testing.T, w *watched) {
+		w.edit(files{"docs/f": "0"})
+		wait(time.Second)
+		w.memory.Before = func(_, name string) {
+			assert.NotContains(t, name, "others")
+			assert.NotContains(t, name, "state.json")
+		}
+		w.edit(files{"docs/f": "1", "docs/new": "2"})
+		wait(200 * time.Millisecond)
+		w.memory.Before = nil
+		requirePublished(t, w.site, w.files())
+
+		require.Contains(t, w.everything(), ".bucketplane/amendments.jsonl")
+		require.Zero(t, w.status().Local, "another process reads the amendments")
+		require.Error(t, w.stop())
+		require.NotContains(t, w.everything(), ".bucketplane/amendments.jsonl")
+		require.Contains(t, w.state(), "docs/new")
+	})
+}
+
+func TestAnIdleWatchMakesOneRoundTripForEachPoll(t *testing.T) {
+	underWatch(t, numbered("docs", 3), roomy, func(t *testing.T, w *watched) {
+		before := len(w.handle.Requests())
+		w.notify(notify.Event{Path: "docs/000"}) // as after a pull, or a touch
+		wait(10 * (poll + 20*time.Millisecond))
+		require.Len(t, w.handle.Requests()[before:], 10*3)
+	})
+}
+
+func TestABurstGoesInAFewCommits(t *testing.T) {
+	underWatch(t, files{"seed": "0"}, roomy, func(t *testing.T, w *watched) {
+		before := w.commits()
+		for i := range 200 {
+			w.edit(files{fmt.Sprint("burst/", i): "1"})
+			time.Sleep(8 * time.Millisecond)
+		}
+		wait(2 * time.Second)
+		require.Len(t, requireSoundIndex(t, w.site, "infra/").entries, 201)
+		require.LessOrEqual(t, w.commits()-before, uint64(3))
+	})
+}
+
+func TestAFileThatIsStillBeingWrittenHoldsUpNoOtherAndIsNotSentEverySecond(t *testing.T) {
+	underWatch(t, files{"seed": "0"}, roomy, func(t *testing.T, w *watched) {
+		w.edit(files{"edit": "1"})
+		for i := range 600 {
+			w.edit(files{"growing": fmt.Sprint(i)})
+			time.Sleep(5 * time.Millisecond)
+			if i == 399 {
+				require.Contains(t, w.site.Keys(t), "infra/edit")
+			}
+		}
+		require.NotContains(t, w.site.Keys(t), "infra/growing")
+		wait(time.Second)
+		requirePublished(t, w.site, w.files())
+	})
+}
+
+func TestAWatchOutlastsAnOutage(t *testing.T) {
+	underWatch(t, files{"f": "0"}, roomy, func(t *testing.T, w *watched) {
+		mend := w.handle.Inject(faultstore.Rule{Fault: faultstore.LoseRequest()})
+		w.edit(files{"ours": "1"})
+		w.peer.write(files{"theirs": "1"}).push()
+		wait(10 * time.Minute)
+		_, err := w.told()
+		require.ErrorIs(t, err, cachesync.ErrBucketUnavailable)
+
+		mend()
+		wait(2 * poll)
+		_, err = w.told()
+		require.NoError(t, err)
+		require.Len(t, w.files(), 3)
+		requirePublished(t, w.site, w.files())
+	})
+}
+
+func TestAWatchOutlastsALostNotification(t *testing.T) {
+	underWatch(t, files{"edited": "0", "deleted": "0"}, roomy, func(t *testing.T, w *watched) {
+		w.write(files{"edited": "1"}).remove("deleted")
+		wait(poll)
+		requirePublished(t, w.site, files{"edited": "1"})
+	})
+}
+
+func TestAWatchOfATreeThatIsTooLargeSaysSoOnceAndScans(t *testing.T) {
+	underWatch(t, files{"a/f": "0", "b/f": "0"}, 2, func(t *testing.T, w *watched) {
+		w.write(files{"b/f": "1"})
+		wait(3 * poll)
+		requirePublished(t, w.site, w.files())
+		all, err := w.told()
+		require.NoError(t, err)
+		require.Len(t, all.Warnings, 1)
+		requireWarned(t, all, ".", "scanned at each poll")
+	})
+}
+
+func TestAWatchReportsAProblemOnceAndGoesOn(t *testing.T) {
+	underWatch(t, files{"contested": "0"}, roomy, func(t *testing.T, w *watched) {
+		for round := 1; round <= 2; round++ {
+			w.peer.pull()
+			w.peer.write(files{"contested": fmt.Sprint("peer ", round)}).push()
+			w.edit(files{"contested": "ours", "bad\nname": "1", "Icon\r": ""})
+			for i := range 3 {
+				wait(poll)
+				w.edit(files{"other": fmt.Sprint(round, i)})
+				wait(time.Second)
+				_, err := w.told()
+				require.ErrorIs(t, err, controlplane.ErrConflict, "the error tells that it still stands")
+				require.ErrorIs(t, err, cachesync.ErrFinishedInPart)
+				require.Equal(t, w.files()["other"], w.site.Contents(t)["infra/other"])
+			}
+			all, _ := w.told()
+			require.Equal(t, []int{round, 1, 1}, []int{len(all.Conflicts), len(all.Warnings), len(all.Failures)})
+
+			_, err := w.over(w.site.Open(t)).Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{"contested"}, Keep: cachesync.Remote})
+			require.NoError(t, err, "another process can settle it between syncs")
+			wait(poll)
+			_, err = w.told()
+			require.NotErrorIs(t, err, controlplane.ErrConflict)
+		}
+	})
+}
+
+func TestAWatchRefusesADeletionOfMostFilesThatTakesItsTime(t *testing.T) {
+	all := numbered("docs", 30)
+	underWatch(t, all, roomy, func(t *testing.T, w *watched) {
+		for path := range all {
+			w.remove(path)
+			w.notify(notify.Event{Path: path, Removed: true})
+			time.Sleep(300 * time.Millisecond)
+		}
+		wait(poll)
+		_, err := w.told()
+		require.ErrorIs(t, err, cachesync.ErrTooManyDeletions)
+		requirePublished(t, w.site, all)
+
+		w.restore(cachesync.RestoreOptions{})
+		wait(poll)
+		_, err = w.told()
+		require.NoError(t, err)
+	})
+}
+
+func TestAWatchTakesAMoveWithHalfOfItsNotificationsForAMove(t *testing.T) {
+	underWatch(t, files{"old": "1"}, roomy, func(t *testing.T, w *watched) {
+		w.rename("old", "new")
+		w.notify(notify.Event{Path: "old"})
+		wait(time.Second)
+		requirePublished(t, w.site, files{"new": "1"})
+	})
+}
+
+func TestAWatchGoesByNewIgnoreRulesAtOnce(t *testing.T) {
+	underWatch(t, files{ignoreFile: "draft"}, roomy, func(t *testing.T, w *watched) {
+		w.edit(files{"draft": "1"})
+		wait(time.Second)
+		require.NotContains(t, w.site.Keys(t), "infra/draft")
+		w.edit(files{ignoreFile: ""})
+		wait(time.Second)
+		requirePublished(t, w.site, w.files())
+	})
+}
+
+func TestAWatchDoesNotMakeADirectoryAgainThatHasVanished(t *testing.T) {
+	underWatch(t, files{"f": "1"}, roomy, func(t *testing.T, w *watched) {
+		require.NoError(t, w.disk.Rename(w.dir, "/elsewhere"))
+		wait(poll)
+		_, err := w.told()
+		require.ErrorIs(t, err, fs.ErrNotExist)
+		requirePublished(t, w.site, files{"f": "1"})
+	})
+}
+
+func TestAWatchThatIsDeniedFromTheStartEnds(t *testing.T) {
+	t.Parallel()
+	handle := faultstore.Open(faultstore.New(faultstore.Config{}), controlplane.Options{})
+	handle.Inject(faultstore.Rule{Fault: faultstore.Deny()})
+	require.ErrorIs(t, newCache(t, rig.New(t, rig.Memory)).over(handle.Datastore).Watch(t.Context(), cachesync.WatchOptions{}), controlplane.ErrAccessDenied)
+}
+
+// Only the state tells that the bucket's "1" is ours to replace.
+func TestAPowerCutUnderAWatchForgetsNeitherTheJournalNorTheBase(t *testing.T) {
+	for _, stopsAt := range []string{"_root.json", "nothing"} {
+		t.Run(stopsAt, func(t *testing.T) {
+			underWatch(t, numbered("others", 30), roomy, func(t *testing.T, w *watched) {
+				w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: stopsAt, Fault: faultstore.Deny()})
+				w.edit(files{"f": "1"})
+				wait(time.Second)
+				w.memory.Halt()
+				require.Error(t, w.stop())
+				w.memory.Resume()
+				w.memory.CutPower(forgetEverything)
+
+				amendments := w.everything()[".bucketplane/amendments.jsonl"]
+				w.write(files{".bucketplane/amendments.jsonl": amendments + `{"version":1,"cut short`})
+				w.over(w.site.Open(t)).write(files{"f": "2"}).push()
+				requirePublished(t, w.site, w.files())
+
+				w.write(files{".bucketplane/amendments.jsonl": amendments})
+				require.Zero(t, w.over(w.site.Open(t)).status().Local, "those of an older state do not count")
+			})
+		})
+	}
+}
