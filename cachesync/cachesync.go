@@ -16,6 +16,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/disk"
+	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // Config says what to sync. Only Dir is required.
@@ -26,7 +27,8 @@ type Config struct {
 	// Namespace is the namespace that Dir mirrors. Empty means solo: the files sit
 	// directly under the prefix, and the namespaces' folders are left alone.
 	Namespace string
-	// Concurrency is how many files move at once; 32 by default.
+	// Concurrency is a ceiling on how many files move at once, and on the requests under
+	// way. Below it, or by default below 256, the sync finds the number that the line allows.
 	Concurrency int
 	// Progress, if set, is called when the transfers start, after each file, and
 	// within a large one. Calls never overlap, and the sync waits for them.
@@ -101,7 +103,7 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	}
 	c.Ignore, c.Logger = slices.Clone(c.Ignore), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	transfers := newTransfers(c.Concurrency)
-	c.Concurrency = cmp.Or(c.Concurrency, 32)
+	c.Concurrency = cmp.Or(c.Concurrency, flow.MostRequests)
 
 	s := &Service{config: c, transfers: transfers, datastore: d, store: d.Root(), disk: disk.System, turn: make(chan struct{}, 1)}
 	s.tuning = tuning{lockTTL: 30 * time.Second, stagePause: 2 * time.Second, batchFrom: 32, openNotifications: notify.Open}

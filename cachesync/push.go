@@ -96,7 +96,7 @@ func targetsOf(changes []*change) []remote.Target {
 }
 
 func migrateRecords(ctx context.Context, s *session) error {
-	moved, err := migrate.RootToNamespace(ctx, s.datastore, s.config.Namespace, migrate.Options{DryRun: s.options.DryRun, Concurrency: s.config.Concurrency})
+	moved, err := migrate.RootToNamespace(ctx, s.datastore, s.config.Namespace, migrate.Options{DryRun: s.options.DryRun, Concurrency: s.transfers.ceiling})
 	s.report.update(func(r *Result) { r.Migration = moved })
 	if err == nil {
 		s.state.SetMigrated()

@@ -34,7 +34,11 @@ func send(ctx context.Context, e *executor, x *remote.Index, o *outgoing) error 
 		return err
 	}
 	holdUnfinishedMoves(ctx, e.session, o, uploads, slices.Concat(deletions, moved))
-	if err := e.carryOutAll(ctx, deletions); err != nil {
+	deleting := ctx
+	if !e.options.DryRun {
+		deleting = x.ForDeletions(ctx, len(deletions)+len(moved))
+	}
+	if err := e.carryOutAll(deleting, deletions); err != nil {
 		return err
 	}
 	if err := commit(ctx, e.session, x, slices.Concat(uncommitted, deletions)); err != nil || len(moved) == 0 {
@@ -44,7 +48,7 @@ func send(ctx context.Context, e *executor, x *remote.Index, o *outgoing) error 
 	for _, c := range moved {
 		c.Entry = x.Entry(c.Target)
 	}
-	if err := e.carryOutAll(ctx, moved); err != nil {
+	if err := e.carryOutAll(deleting, moved); err != nil {
 		return err
 	}
 	return commit(ctx, e.session, x, moved)

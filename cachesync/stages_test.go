@@ -3,6 +3,7 @@ package cachesync_test
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -122,4 +123,21 @@ func TestAnEditRightAfterAPullIsSeen(t *testing.T) {
 	a.write(files{"f": "0"}).push()
 	b.pull()
 	require.Equal(t, []string{"f"}, b.push().Copied)
+}
+
+func TestManyDeletionsTakeOneRequestEachOnlyWhereTheServiceChecksThem(t *testing.T) {
+	t.Parallel()
+	onEachCloud(t, func(t *testing.T, site *rig.Site) {
+		proxy := site.Proxy(t)
+		a := newMemoryCache(t, site.Open(t)).write(numbered("docs", 64))
+		a.push()
+		site.Plant(t, "infra/docs/007", "an edit that is not indexed yet")
+
+		result, _ := a.over(proxy.Open(t)).remove("docs").Push(t.Context(), plainly)
+		require.Equal(t, []string{"docs/007"}, result.Conflicts)
+		require.Len(t, result.Deleted, 63)
+		requests := map[rig.Kind]int{rig.S3: 64, rig.GCS: 2 * 64}[site.Kind] // fake-gcs-server ignores the condition
+		require.InDelta(t, requests, len(slices.DeleteFunc(proxy.Calls(), func(c rig.Call) bool { return !strings.Contains(c.Key, "docs/") })), 4)
+		require.NotContains(t, strings.Join(site.Keys(t), " "), "check-")
+	})
 }

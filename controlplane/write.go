@@ -123,7 +123,7 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 	}
 	lost := false
 	_, err := c.retry(ctx, request{op: "delete", key: key, send: func(a *attempt) error {
-		if condition.Kind == driver.IfVersion {
+		if condition.Kind == driver.IfVersion && !failure.TrustsDeleteConditions(ctx) {
 			found, err := versioned(c.bucket.Stat(a.ctx, key))
 			if err != nil {
 				return err

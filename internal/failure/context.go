@@ -5,8 +5,9 @@ import "context"
 // These marks travel in a context so that they reach the store even through a user's
 // wrapper, which hides every method but the five of the interface.
 type (
-	withoutRetries struct{}
-	probing        struct{}
+	withoutRetries  struct{}
+	probing         struct{}
+	trustingDeletes struct{}
 )
 
 // WithoutRetries marks a Put that must be sent once at most.
@@ -23,3 +24,11 @@ func Probing(ctx context.Context) context.Context { return context.WithValue(ctx
 
 // IsProbing reports whether ctx came from [Probing].
 func IsProbing(ctx context.Context) bool { return ctx.Value(probing{}) != nil }
+
+// TrustingDeleteConditions marks deletes on a service that is known to honour their conditions.
+func TrustingDeleteConditions(ctx context.Context) context.Context {
+	return context.WithValue(ctx, trustingDeletes{}, true)
+}
+
+// TrustsDeleteConditions reports whether ctx came from [TrustingDeleteConditions].
+func TrustsDeleteConditions(ctx context.Context) bool { return ctx.Value(trustingDeletes{}) != nil }

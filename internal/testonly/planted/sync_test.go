@@ -42,6 +42,8 @@ var syncBugs = []bug{
 		"if maphash.Bytes(blockSeed, v.block[:n]) != v.want.blocks[number] {", "if _ = maphash.Bytes; n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
 	{"a moved file is deleted before its new name is indexed", "cachesync/send.go",
 		"split(deletions, wasMovedTo(uploads, nil))", "split(deletions, wasMovedTo(nil, nil))", syncRule("TestARenamedFolderIsUnder"), "the bucket has neither name"},
+	{"every service is trusted with the condition on a delete", remoteFolder + "deletions.go",
+		"if errors.Is(err, controlplane.ErrConflict) {", "if err == nil || errors.Is(err, controlplane.ErrConflict) {", syncRule("TestManyDeletions/fake-gcs"), "docs/007"},
 	{"a sync pulls before it refuses to push", "cachesync/sync.go",
 		"return checkOutgoingDeletions(s, o, in.gone)", "return nil", syncRule("TestASyncRefusesToDelete/memory"), "news"},
 	{"a watch sends a deletion in instalments", "cachesync/internal/notify/pending.go",

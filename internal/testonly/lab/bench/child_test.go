@@ -156,7 +156,7 @@ func (j job) run(ctx context.Context) (o outcome, err error) {
 		return outcome{Items: len(keys)}, err
 	}
 
-	service, err := cachesync.New(d, cachesync.Config{Dir: j.Dir, Namespace: namespace, Concurrency: concurrency})
+	service, err := cachesync.New(d, cachesync.Config{Dir: j.Dir, Namespace: namespace})
 	if err != nil {
 		return o, err
 	}

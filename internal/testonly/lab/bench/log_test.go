@@ -111,7 +111,11 @@ func replay(t *testing.T, d *controlplane.Datastore, want int, each func()) {
 }
 
 func benchReplay(t *testing.T, table *table, c cloud) {
-	const slots, singly = 10_000, 50
+	const singly = 50
+	slots := 10_000
+	if c.kind == rig.GCS { // fake-gcs-server searches all of its objects at each request
+		slots = 2000
+	}
 	w := newWire(t, c.kind)
 	// The emulators are slow to take slots one by one, so the log is made in memory and copied.
 	memory := rig.New(t, rig.Memory)
@@ -130,8 +134,8 @@ func benchReplay(t *testing.T, table *table, c cloud) {
 		return err
 	})
 	whole := w.measure(t, func() error { replay(t, d, slots, func() {}); return nil })
-	faster := ratio(serial.elapsed*slots/singly, whole.elapsed)
-	table.add("Replay 10,000 slots", c.name, fmt.Sprintf("%s, %.0f× as fast as one read at a time", duration(whole.elapsed), faster), "≥ 20×", verdict(faster >= 20))
+	faster := ratio(serial.elapsed*time.Duration(slots)/singly, whole.elapsed)
+	table.add("Replay "+count(slots)+" slots", c.name, fmt.Sprintf("%s, %.0f× as fast as one read at a time", duration(whole.elapsed), faster), "≥ 20×", verdict(faster >= 20))
 }
 
 // distant returns a handle on a bucket in memory, with the wire's delay.

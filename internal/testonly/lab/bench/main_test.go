@@ -20,7 +20,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-// concurrency is how many files or records every tool moves at once.
+// concurrency is how many records the migration moves at once.
 const concurrency = 32
 
 func TestMain(m *testing.M) {
@@ -46,6 +46,7 @@ func TestBench(t *testing.T) {
 		{"log", benchLog},
 		{"sync", benchSync},
 		{"change", benchChange},
+		{"watch", benchWatch},
 		{"migrate", benchMigrate},
 		{"growth", benchGrowth},
 		{"holders", benchHolders},

@@ -3,31 +3,62 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
+var syncRounds = flag.Int("sync-rounds", 5, "how often each tool syncs the small files")
+
 // contest is the samples of one piece of work, for each of the syncers.
-type contest [3][]sample
+type contest map[int][]sample
 
-func (c *contest) add(tool int, s sample) { c[tool] = append(c[tool], s) }
-
-// speedup is how many times as fast as the faster rclone bucketplane is.
-func (c *contest) speedup() float64 {
-	return ratio(min(typical(c[1]).elapsed, typical(c[2]).elapsed), typical(c[ours]).elapsed)
+// best returns the typical sample of a tool's quickest settings, and whether it took part.
+func (c contest) best(tools []syncer, name string) (best sample, settings string, found bool) {
+	for i, tool := range tools {
+		if tool.tool == name && (!found || typical(c[i]).elapsed < best.elapsed) {
+			best, settings, found = typical(c[i]), tool.settings, true
+		}
+	}
+	return best, settings, found
 }
 
-func newSyncTable(files tree, rcloneVersion string) *table {
-	title := fmt.Sprintf("%s files of 1 KiB in %d folders on S3, beside %s: time (requests)", count(files.files), files.files/files.perFolder, rcloneVersion)
-	return newTable(title, slices.Concat([]string{"Work"}, syncerNames, []string{"Our round trips", "Times as fast", "Target", "Met"})...)
+func newSyncTable(files tree, where string) *table {
+	title := fmt.Sprintf("%s files of 1 KiB in %d folders, %s: time (requests)", count(files.files), files.files/files.perFolder, where)
+	return newTable(title, "Work", "bucketplane", "rclone", "s5cmd", "The faster peer's settings", "Our round trips", "Times as fast", "Target", "Met")
 }
 
-func (c *contest) row(work, target, met string) []string {
+// row judges our sample, and how many times as fast as the faster peer that is.
+func (c contest) row(tools []syncer, work, target string, met func(our sample, speedup float64) bool) []string {
 	our := typical(c[ours])
-	return []string{work, our.timed(), typical(c[1]).timed(), typical(c[2]).timed(), count(our.roundTrips), times(c.speedup()), target, met}
+	cells, fastest, settings := []string{work, our.timed()}, time.Hour, ""
+	for _, name := range []string{"rclone", "s5cmd"} {
+		best, bestSettings, found := c.best(tools, name)
+		if cells = append(cells, none); found {
+			cells[len(cells)-1] = best.timed()
+		}
+		if found && best.elapsed < fastest {
+			fastest, settings = best.elapsed, "`"+bestSettings+"`"
+		}
+	}
+	speedup, judged := ratio(fastest, our.elapsed), none
+	if met != nil {
+		judged = verdict(met(our, speedup))
+	}
+	return append(cells, settings, count(our.roundTrips), times(speedup), target, judged)
+}
+
+func timesAsFast(least float64) func(sample, float64) bool {
+	return func(_ sample, speedup float64) bool { return speedup >= least }
+}
+
+func within(requests, roundTrips int) func(sample, float64) bool {
+	return func(our sample, _ float64) bool { return our.requests <= requests && our.roundTrips <= roundTrips }
 }
 
 // changeOne edits a file, and measures its way to the other directory.
@@ -39,64 +70,75 @@ func (p pair) changeOne(t *testing.T, files tree, edition int) (push, pull sampl
 	return push, pull
 }
 
+func newGCSSite(t *testing.T) *rig.Site { return rig.New(t, rig.GCS) }
+
 func benchSync(t *testing.T) {
-	const rounds = 5
-	files := tree{files: 1000, perFolder: 20}
-	tools, rcloneVersion := syncers(t)
-	var firstPush, coldPull, idlePush, idlePull, onePush, onePull contest
-	for round := range rounds {
+	t.Run("near", func(t *testing.T) { raceWithSmallFiles(t, "MinIO", newMinIO, tree{files: 1000, perFolder: 20}, delay) })
+	t.Run("far", func(t *testing.T) {
+		raceWithSmallFiles(t, "MinIO", newMinIO, tree{files: 5000, perFolder: 100}, 5*delay)
+	})
+	t.Run("gcs", func(t *testing.T) {
+		raceWithSmallFiles(t, "fake-gcs-server", newGCSSite, tree{files: 1000, perFolder: 20}, delay)
+	})
+}
+
+func raceWithSmallFiles(t *testing.T, service string, newSite func(*testing.T) *rig.Site, files tree, distance time.Duration) {
+	tools := syncers(t, newSite(t).Kind)
+	if distance > delay { // only the most requests at once can be quickest there
+		tools = slices.DeleteFunc(tools, func(s syncer) bool { return strings.Contains(s.settings, "64") })
+	}
+	firstPush, coldPull, idlePush, idlePull, onePush, onePull := contest{}, contest{}, contest{}, contest{}, contest{}, contest{}
+	for round := range *syncRounds {
 		for i := range turns(round, len(tools)) {
-			p := pair{newWire(t, rig.S3), tools[i], files.create(t), t.TempDir()}
-			firstPush.add(i, p.time(t, pushing))
-			coldPull.add(i, p.time(t, pulling))
+			p := pair{wireTo(t, newSite(t)), tools[i], files.create(t), t.TempDir()}
+			p.delay = distance
+			firstPush[i], coldPull[i] = append(firstPush[i], p.time(t, pushing)), append(coldPull[i], p.time(t, pulling))
 			files.requireCopy(t, p.to)
-			idlePush.add(i, p.time(t, pushing))
-			idlePull.add(i, p.time(t, pulling))
-			push, pull := p.changeOne(t, files, round+1)
-			onePush.add(i, push)
-			onePull.add(i, pull)
+			if distance == delay {
+				idlePush[i], idlePull[i] = append(idlePush[i], p.time(t, pushing)), append(idlePull[i], p.time(t, pulling))
+				push, pull := p.changeOne(t, files, round+1)
+				onePush[i], onePull[i] = append(onePush[i], push), append(onePull[i], pull)
+			}
 		}
 	}
 
-	within := func(c contest, requests, roundTrips int) string {
-		our := typical(c[ours])
-		return verdict(our.requests <= requests && our.roundTrips <= roundTrips)
+	table := newSyncTable(files, fmt.Sprintf("on %s at %d ms", service, distance.Milliseconds()))
+	table.add(firstPush.row(tools, "First push", "≥ 1×", timesAsFast(1))...)
+	table.add(coldPull.row(tools, "Cold pull", "≥ 1×", timesAsFast(1))...)
+	if distance == delay {
+		table.add(idlePush.row(tools, "Push, nothing changed", "0 requests", within(0, 0))...)
+		table.add(idlePull.row(tools, "Pull, nothing changed", "≤ 3 requests, 1 round trip", within(3, 1))...)
+		table.add(onePush.row(tools, "Push one file", "≤ 7 requests, 4 round trips", within(7, 4))...)
+		table.add(onePull.row(tools, "Pull one file", "≤ 5 requests", within(5, 5))...)
 	}
-	table := newSyncTable(files, rcloneVersion)
-	table.add(firstPush.row("First push", "≥ 1×", verdict(firstPush.speedup() >= 1))...)
-	table.add(coldPull.row("Cold pull", "≥ 1×", verdict(coldPull.speedup() >= 1))...)
-	table.add(idlePush.row("Push, nothing changed", "0 requests", within(idlePush, 0, 0))...)
-	table.add(idlePull.row("Pull, nothing changed", "≤ 3 requests, 1 round trip", within(idlePull, 3, 1))...)
-	table.add(onePush.row("Push one file", "≤ 7 requests, 4 round trips", within(onePush, 7, 4))...)
-	table.add(onePull.row("Pull one file", "≤ 5 requests", within(onePull, 5, 5))...)
 	table.print()
 }
 
 func benchChange(t *testing.T) {
-	const rounds = 3
 	files := tree{files: 10_000, perFolder: 100}
-	tools, rcloneVersion := syncers(t)
-	pairs := make([]pair, len(tools))
-	for i := range 2 {
-		pairs[i] = pair{newWire(t, rig.S3), tools[i], files.create(t), files.create(t)}
+	tools := syncers(t, rig.S3)
+	var pairs []pair
+	for i, tool := range tools {
+		if i > 0 && tool.tool == tools[i-1].tool { // the peers keep no state, so their settings can share the files
+			pairs = append(pairs, pairs[i-1])
+			pairs[i].syncer = tool
+			continue
+		}
+		pairs = append(pairs, pair{wireTo(t, newMinIO(t)), tool, files.create(t), files.create(t)})
 		pairs[i].load(t, pushing)
 		pairs[i].load(t, pulling)
 	}
-	pairs[2] = pairs[1] // rclone keeps no state, so its two settings can share the files
-	pairs[2].sync = tools[2]
 
-	var pushes, pulls, both contest
-	for round := range rounds {
+	pushes, pulls, both := contest{}, contest{}, contest{}
+	for round := range *syncRounds {
 		for i := range turns(round, len(pairs)) {
 			push, pull := pairs[i].changeOne(t, files, 1+round*len(pairs)+i)
-			pushes.add(i, push)
-			pulls.add(i, pull)
-			both.add(i, push.plus(pull))
+			pushes[i], pulls[i], both[i] = append(pushes[i], push), append(pulls[i], pull), append(both[i], push.plus(pull))
 		}
 	}
-	table := newSyncTable(files, rcloneVersion)
-	table.add(pushes.row("Push one file", none, none)...)
-	table.add(pulls.row("Pull one file", none, none)...)
-	table.add(both.row("Both", "≥ 5×", verdict(both.speedup() >= 5))...)
+	table := newSyncTable(files, "on MinIO at 20 ms")
+	table.add(pushes.row(tools, "Push one file", none, nil)...)
+	table.add(pulls.row(tools, "Pull one file", none, nil)...)
+	table.add(both.row(tools, "Both", "≥ 7×", timesAsFast(7))...)
 	table.print()
 }

@@ -3,12 +3,10 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -17,58 +15,82 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-const rcloneVar = "BUCKETPLANE_RCLONE"
-
-// syncer pushes or pulls a directory on S3. Each call is a new process, so that
-// every tool pays for its start and its connections.
-type syncer func(ctx context.Context, direction task, s *rig.Site, dir string) error
-
-// The columns of syncers. rclone runs with both of its ways to list, since either
-// can be the faster, and ratios are to the faster.
-var syncerNames = []string{"bucketplane", "rclone", "rclone --fast-list"}
-
-func syncers(t *testing.T) (all []syncer, rcloneVersion string) {
-	program, err := exec.LookPath(cmp.Or(os.Getenv(rcloneVar), "rclone"))
-	require.NoError(t, err, "rclone is missing: put it on the PATH, or set %s to its path", rcloneVar)
-	printed, err := runRclone(t.Context(), program, "version")
-	require.NoError(t, err)
-	rcloneVersion, _, _ = strings.Cut(string(printed), "\n")
-	return []syncer{syncOurs, syncRclone(program), syncRclone(program, "--fast-list")}, rcloneVersion
+// syncer is a tool with its settings. Each run is a new process, so that every tool pays for
+// its start and its connections.
+type syncer struct {
+	tool, settings string
+	run            func(ctx context.Context, direction task, s *rig.Site, dir string) error
 }
 
-func syncOurs(ctx context.Context, direction task, s *rig.Site, dir string) error {
+var ourSyncer = syncer{tool: "bucketplane", run: func(ctx context.Context, direction task, s *rig.Site, dir string) error {
 	_, err := job{Task: direction, URL: s.URL(), Dir: dir}.spawn(ctx)
 	return err
+}}
+
+// syncers returns ours first, and then each peer that can use the service, with each of the
+// settings that can be its quickest.
+func syncers(t *testing.T, kind rig.Kind) []syncer {
+	all := []syncer{ourSyncer, rclone(t, "--transfers 64 --checkers 64"), rclone(t, "--transfers 256 --checkers 256 --fast-list")}
+	if kind == rig.S3 {
+		all = append(all, s5cmd(t, "--numworkers 64"), s5cmd(t, "--numworkers 256"))
+	}
+	return all
 }
 
-func syncRclone(program string, more ...string) syncer {
-	return func(ctx context.Context, direction task, s *rig.Site, dir string) error {
-		from, to := dir, ":s3:"+s.Bucket+"/"+s.Prefix+"/"+namespace
-		if direction == pulling {
-			from, to = to, from
-		}
-		_, err := runRclone(ctx, program, slices.Concat([]string{
-			"sync", from, to, "--checksum",
-			"--transfers", strconv.Itoa(concurrency), "--checkers", strconv.Itoa(concurrency),
-			"--s3-provider", "Other", "--s3-endpoint", s.Endpoint, "--s3-region", region, "--s3-list-version", "2",
-			"--s3-access-key-id", accessKey, "--s3-secret-access-key", rig.Secret,
-			// These spare it every request but the listings and the transfers.
-			"--s3-no-check-bucket", "--s3-no-head", "--s3-no-head-object", "--use-server-modtime", "--no-update-dir-modtime",
-		}, more)...)
-		return err
+func rclone(t *testing.T, settings string) syncer {
+	program := rig.FindProgram(t, "BUCKETPLANE_RCLONE", "rclone")
+	return syncer{"rclone", settings, func(ctx context.Context, direction task, s *rig.Site, dir string) error {
+		scheme, service := rcloneFlagsFor(s)
+		return runPeer(ctx, program, slices.Concat(
+			[]string{"sync", "--checksum"}, fromAndTo(direction, dir, scheme+placeOf(s)), service, strings.Fields(settings),
+			[]string{"--s3-no-head-object", "--use-server-modtime", "--no-update-dir-modtime"}, // these spare it all requests but listings and transfers
+		))
+	}}
+}
+
+func rcloneFlagsFor(s *rig.Site) (scheme string, flags []string) {
+	if s.Kind == rig.GCS {
+		return ":gcs:", []string{"--gcs-anonymous", "--gcs-no-check-bucket", "--gcs-endpoint", s.Endpoint + "/storage/v1/"}
+	}
+	return ":s3:", []string{
+		"--s3-provider", "Minio", "--s3-endpoint", s.Endpoint, "--s3-region", region, "--s3-list-version", "2",
+		"--s3-access-key-id", accessKey, "--s3-secret-access-key", rig.Secret, "--s3-no-check-bucket", "--s3-no-head",
 	}
 }
 
-func runRclone(ctx context.Context, program string, arguments ...string) ([]byte, error) {
+func s5cmd(t *testing.T, settings string) syncer {
+	program := rig.FindProgram(t, "BUCKETPLANE_S5CMD", "s5cmd")
+	return syncer{"s5cmd", settings, func(ctx context.Context, direction task, s *rig.Site, dir string) error {
+		ends := fromAndTo(direction, dir+"/", "s3://"+placeOf(s)+"/")
+		ends[0] += "*"
+		return runPeer(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "--log", "error"}, strings.Fields(settings), []string{"sync"}, ends))
+	}}
+}
+
+// placeOf returns the bucket and the folder that the files go to.
+func placeOf(s *rig.Site) string { return s.Bucket + "/" + s.Prefix + "/" + namespace }
+
+func fromAndTo(direction task, local, remote string) []string {
+	if direction == pulling {
+		return []string{remote, local}
+	}
+	return []string{local, remote}
+}
+
+func runPeer(ctx context.Context, program string, arguments []string) error {
 	cmd := exec.CommandContext(ctx, program, arguments...)
-	cmd.Env = []string{"RCLONE_CONFIG=" + os.DevNull, "AWS_EC2_METADATA_DISABLED=true"} // none of the user's settings
-	return output(cmd)
+	cmd.Env = []string{ // none of the user's settings
+		"RCLONE_CONFIG=" + os.DevNull, "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=" + region, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + rig.Secret,
+	}
+	_, err := output(cmd)
+	return err
 }
 
 // pair is one tool's bucket, with a directory that pushes and one that pulls.
 type pair struct {
 	*wire
-	sync     syncer
+	syncer
 	from, to string
 }
 
@@ -81,10 +103,10 @@ func (p pair) dir(direction task) string {
 
 func (p pair) time(t *testing.T, direction task) sample {
 	flushDisks()
-	return p.measure(t, func() error { return p.sync(t.Context(), direction, p.Site, p.dir(direction)) })
+	return p.measure(t, func() error { return p.run(t.Context(), direction, p.Site, p.dir(direction)) })
 }
 
 // load syncs without the proxy and its delay.
 func (p pair) load(t *testing.T, direction task) {
-	require.NoError(t, p.sync(t.Context(), direction, p.direct, p.dir(direction)))
+	require.NoError(t, p.run(t.Context(), direction, p.direct, p.dir(direction)))
 }

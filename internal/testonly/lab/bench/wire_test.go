@@ -20,6 +20,7 @@ const delay = 20 * time.Millisecond
 type wire struct {
 	*rig.Proxy
 	direct *rig.Site // for fixtures and checks
+	delay  time.Duration
 
 	mu       sync.Mutex
 	inFlight int
@@ -34,7 +35,7 @@ type request struct {
 func newWire(t *testing.T, kind rig.Kind) *wire { return wireTo(t, rig.New(t, kind)) }
 
 func wireTo(t *testing.T, site *rig.Site) *wire {
-	w := &wire{Proxy: site.Proxy(t), direct: site}
+	w := &wire{Proxy: site.Proxy(t), direct: site, delay: delay}
 	w.Script(w.carry)
 	return w
 }
@@ -45,7 +46,7 @@ func (w *wire) carry(x *rig.Exchange) {
 	w.inFlight++
 	w.mu.Unlock()
 
-	time.Sleep(delay)
+	time.Sleep(w.delay)
 	x.Forward()
 
 	w.mu.Lock()
