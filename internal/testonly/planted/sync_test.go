@@ -39,7 +39,7 @@ var syncBugs = []bug{
 	{"a refilled shard is unlisted", remoteFolder + "shardedcommit.go",
 		`if now.Version == s.After || now.Version == "" {`, "if _ = now; true {", syncRule("TestAShardThatAPeerRefilled/fake-gcs"), "actual  : map[string]string{}"},
 	{"a changed file is uploaded under its old hash", "cachesync/internal/content/verified.go",
-		"if maphash.Bytes(blockSeed, v.block[:n]) != v.want.blocks[number] {", "if _ = maphash.Bytes; n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
+		"if maphash.Bytes(blockSeed, b.data[:n]) != v.want.blocks[number] {", "if _ = maphash.Bytes; n < 0 {", syncRule("TestAFileThatChangesWhile/./fake-gcs"), "the changed file was uploaded"},
 	{"a moved file is deleted before its new name is indexed", "cachesync/send.go",
 		"split(deletions, wasMovedTo(uploads, nil))", "split(deletions, wasMovedTo(nil, nil))", syncRule("TestARenamedFolderIsUnder"), "the bucket has neither name"},
 	{"every service is trusted with the condition on a delete", remoteFolder + "deletions.go",
