@@ -28,6 +28,7 @@ func pushOutgoing(ctx context.Context, s *session, o *outgoing) error {
 	if err := checkOutgoingDeletions(s, o, nil); err != nil {
 		return err
 	}
+	ctx = trackUploads(ctx, s)
 	migrated := s.state.Migrated || s.config.Namespace == "" || s.onlyLooks
 	if len(o.changes) == 0 && migrated {
 		return s.save()
