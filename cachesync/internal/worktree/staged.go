@@ -76,6 +76,9 @@ func (m *mounts) stagingName(mount string) string {
 func (s *Staged) Write(p []byte) (n int, err error) {
 	n, s.err = s.file.Write(p)
 	s.written += int64(n)
+	if s.written%(8<<20) < int64(n) { // every 8 MiB, so that the disk works while the rest arrives
+		disk.StartWriteBack(s.file)
+	}
 	return n, s.err
 }
 
