@@ -3,22 +3,17 @@
 package bench
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
-	"mime"
-	"mime/multipart"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"sync/atomic"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,11 +22,28 @@ import (
 
 const (
 	largeName = "large.bin"
-	largeSize = 1 << 30
 	mostPeak  = 100 << 20
 )
 
-func largeContent() io.Reader { return io.LimitReader(noise(0, 0), largeSize) }
+var (
+	largeMebibytes = flag.Int64("large-size", 1024, "the size of the large file, in `MiB`; the round trip's is six times that")
+	largeRounds    = flag.Int("large-rounds", 5, "how often each tool moves the large file")
+)
+
+// largeFile is a file of noise on the disk.
+type largeFile struct {
+	path, sha256 string
+	size         int64
+}
+
+func newLargeFile(t *testing.T, size int64) largeFile {
+	file := largeFile{path: filepath.Join(t.TempDir(), largeName), size: size}
+	f, err := os.Create(file.path)
+	require.NoError(t, err)
+	file.sha256, err = hashOf(io.TeeReader(io.LimitReader(noise(0, 0), size), f))
+	require.NoError(t, errors.Join(err, f.Close()))
+	return file
+}
 
 func hashOf(r io.Reader) (string, error) {
 	sum := sha256.New()
@@ -39,99 +51,95 @@ func hashOf(r io.Reader) (string, error) {
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
 
-func benchLargeFile(t *testing.T) {
-	source := filepath.Join(t.TempDir(), largeName)
-	f, err := os.Create(source)
-	require.NoError(t, err)
-	want, err := hashOf(io.TeeReader(largeContent(), f))
-	require.NoError(t, errors.Join(err, f.Close()))
+// directory returns a new directory with the file in it.
+func (file largeFile) directory(t *testing.T) string {
+	dir := t.TempDir()
+	require.NoError(t, os.Link(file.path, filepath.Join(dir, largeName)))
+	return dir
+}
 
-	table := newTable("One file of 1 GiB, with no delay", "Work", "Time", "Peak memory", "Target", "Met")
-	measure := func(name string, j job) {
+func (file largeFile) requireIn(t *testing.T, dir string) {
+	copied, err := os.Open(filepath.Join(dir, largeName))
+	require.NoError(t, err)
+	defer copied.Close()
+	got, err := hashOf(copied)
+	require.NoError(t, err)
+	require.Equal(t, file.sha256, got)
+}
+
+func benchLargeFile(t *testing.T) {
+	t.Run("race", raceWithLargeFile)
+	t.Run("round-trip", roundTripOfHugeFile)
+}
+
+// largeRace is one row: the times of bucketplane, rclone and s5cmd, and our highest peak.
+type largeRace struct {
+	name  string
+	times [3][]time.Duration
+	peak  int64
+}
+
+func raceWithLargeFile(t *testing.T) {
+	file, peers := newLargeFile(t, *largeMebibytes<<20), []copier{rcloneCopier(t), s5cmdCopier(t)}
+	push, pull, pullFromGCS := &largeRace{name: "S3 push"}, &largeRace{name: "S3 pull"}, &largeRace{name: "GCS pull"}
+	for round := range *largeRounds {
+		for tool := range turns(round, 1+len(peers)) {
+			t.Run(fmt.Sprint("round ", round, " tool ", tool), func(t *testing.T) { // its end frees the disk
+				run := func(race *largeRace, direction task, site *rig.Site, dir string) {
+					move := slices.Concat([]copier{race.copyOurselves}, peers)[tool]
+					flushDisks()
+					start := time.Now()
+					require.NoError(t, move(t.Context(), direction, site, dir))
+					race.times[tool] = append(race.times[tool], time.Since(start))
+					if round == 0 || tool == 0 {
+						file.requireIn(t, dir)
+					}
+				}
+				site := narrowed(t, newMinIO(t))
+				run(push, pushing, site, file.directory(t))
+				run(pull, pulling, site, t.TempDir())
+				if tool < 2 { // s5cmd does not speak GCS's own API
+					run(pullFromGCS, pulling, narrowed(t, newGCSWith(t, file)), t.TempDir())
+				}
+			})
+		}
+	}
+	if t.Failed() {
+		return
+	}
+
+	table := newTable(fmt.Sprintf("One file of %s, at 25 MB/s for each connection, as medians of %d", mebibytes(file.size), *largeRounds),
+		"Work", "bucketplane", "rclone", "s5cmd", "Speed against the faster", "Our peak memory", "Target", "Met")
+	for _, race := range []*largeRace{push, pull, pullFromGCS} {
+		ours, fastest, s5cmd := median(race.times[0]), median(race.times[1]), none
+		if len(race.times[2]) > 0 {
+			fastest, s5cmd = min(fastest, median(race.times[2])), duration(median(race.times[2]))
+		}
+		table.add(race.name, duration(ours), duration(median(race.times[1])), s5cmd, times(ratio(fastest, ours)), mebibytes(race.peak),
+			"no slower, < "+mebibytes(mostPeak), verdict(ours <= fastest && race.peak < mostPeak))
+	}
+	table.add("The same process, doing nothing", none, none, none, none, mebibytes(idlePeak(t)), none, none)
+	table.print()
+	fmt.Printf("S3 is MinIO. rclone runs with `%s`, and s5cmd with `%s`.\n\n", rcloneForLarge, s5cmdForLarge)
+}
+
+// copyOurselves is our [copier].
+func (race *largeRace) copyOurselves(ctx context.Context, direction task, s *rig.Site, dir string) error {
+	o, err := job{Task: direction, URL: s.URL(), Dir: dir}.spawn(ctx)
+	race.peak = max(race.peak, o.Peak)
+	return err
+}
+
+// roundTripOfHugeFile moves more than one request can hold.
+func roundTripOfHugeFile(t *testing.T) {
+	file, site, to := newLargeFile(t, 6**largeMebibytes<<20), newMinIO(t), t.TempDir()
+	table := newTable("A round trip of "+mebibytes(file.size)+" through MinIO, verified by its hash", "Work", "Time", "Peak memory", "Target", "Met")
+	for _, j := range []job{{Task: pushing, URL: site.URL(), Dir: filepath.Dir(file.path)}, {Task: pulling, URL: site.URL(), Dir: to}} {
 		flushDisks()
 		o, err := j.spawn(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, 1, o.Items)
-		table.add(name, duration(o.Elapsed), mebibytes(o.Peak), "< "+mebibytes(mostPeak), verdict(o.Peak < mostPeak))
+		table.add(string(j.Task), duration(o.Elapsed), mebibytes(o.Peak), "< "+mebibytes(mostPeak), verdict(o.Peak < mostPeak))
 	}
-	for _, cloud := range clouds {
-		s := newSink(t, cloud.kind)
-		from, to := t.TempDir(), t.TempDir()
-		require.NoError(t, os.Link(source, filepath.Join(from, largeName)))
-		measure(cloud.name+" push", job{Task: pushing, URL: s.site.URL(), Dir: from})
-		require.Equal(t, &want, s.received.Load())
-
-		measure(cloud.name+" pull", job{Task: pulling, URL: s.site.URL(), Dir: to})
-		pulled, err := os.Open(filepath.Join(to, largeName))
-		require.NoError(t, err)
-		got, err := hashOf(pulled)
-		require.NoError(t, errors.Join(err, pulled.Close(), os.Remove(pulled.Name())))
-		require.Equal(t, want, got)
-	}
-	table.add("The same process, doing nothing", none, mebibytes(idlePeak(t)), none, none)
+	file.requireIn(t, to)
 	table.print()
-}
-
-// sink stands in front of an emulator. It hashes and discards an upload of the
-// large file, generates a download of it, and passes everything else on.
-type sink struct {
-	site     rig.Site
-	emulator http.Handler
-	received atomic.Pointer[string] // the hash of the upload
-}
-
-func newSink(t *testing.T, kind rig.Kind) *sink {
-	s := &sink{site: *rig.New(t, kind)}
-	upstream, err := url.Parse(s.site.Endpoint)
-	require.NoError(t, err)
-	s.emulator = &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(upstream) },
-		Transport: &http.Transport{DisableKeepAlives: true}, // the emulator drops idle connections during a transfer
-	}
-	server := httptest.NewServer(s)
-	t.Cleanup(server.Close)
-	s.site.Endpoint = server.URL
-	return s
-}
-
-func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasSuffix(r.URL.Path, largeName) && !strings.HasSuffix(r.URL.Query().Get("name"), largeName) {
-		s.emulator.ServeHTTP(w, r)
-		return
-	}
-	w.Header().Set("ETag", `"1"`)
-	w.Header().Set("X-Goog-Generation", "1")
-	if r.Method == http.MethodGet {
-		w.Header().Set("Content-Type", contentType)
-		w.Header().Set("Content-Length", strconv.Itoa(largeSize))
-		_, _ = io.Copy(w, largeContent()) // a short body fails the pull
-	} else if err := s.receive(w, r); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-	}
-}
-
-func (s *sink) receive(w http.ResponseWriter, r *http.Request) error {
-	var body io.Reader = r.Body
-	if s.site.Kind == rig.GCS {
-		_, parameters, err := mime.ParseMediaType(r.Header.Get("Content-Type"))
-		if err != nil {
-			return err
-		}
-		parts := multipart.NewReader(r.Body, parameters["boundary"])
-		for range 2 { // the attributes, then the bytes
-			if body, err = parts.NextPart(); err != nil {
-				return err
-			}
-		}
-	}
-	hash, err := hashOf(body)
-	if err != nil {
-		return err
-	}
-	s.received.Store(&hash)
-	if s.site.Kind == rig.GCS {
-		w.Header().Set("Content-Type", "application/json")
-		_, err = fmt.Fprintf(w, `{"kind":"storage#object","generation":"1","size":"%d"}`, largeSize)
-	}
-	return err
 }
