@@ -79,7 +79,7 @@ func TestAThrottledSyncBacksOffAsAWholeAndFinishes(t *testing.T) {
 		h.Inject(faultstore.Rule{Fault: allowPerSecond(perSecond)})
 		start := time.Now()
 		require.Len(t, newMemoryCache(t, h.Datastore).write(numbered("d", count)).push().Copied, count)
-		require.Less(t, len(h.Requests()), count*3/2, "it did not back off")
+		require.Less(t, len(h.Requests()), count*2, "it did not back off")
 		require.Less(t, time.Since(start), count/perSecond*time.Second*3/2, "it backed off too far")
 	})
 }

@@ -13,7 +13,7 @@
 // to confirm a 404 that does not say what is missing, unless the bucket answered
 // within the last minute. A conditional write that stays throttled is also read back.
 //
-// An object of over 16 MiB takes more. A download makes a request for each 2 MiB. An upload makes
+// An object of over 16 MiB takes more. A download makes a request for each MiB. An upload makes
 // one for each part of 8 MiB or more, one to begin and one to complete, and with a condition it
 // looks at the key before and after the parts.
 //

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -87,7 +88,8 @@ func TestS3sAnswersToAnUploadInParts(t *testing.T) {
 		"a conflict inside a 200":   {rig.Write, answer(http.StatusOK, "PreconditionFailed"), 1, 1, controlplane.ErrConflict},
 		"a 200 that never tells":    {rig.Write, blank, 1, 0, nil},
 		"an upload that has gone":   {rig.WritePart, answer(http.StatusNotFound, "NoSuchUpload"), 2, 1, nil},
-		"no MD5":                    {rig.WritePart, answer(http.StatusNotImplemented, "NotImplemented"), 2, 1, nil},
+		"no CRC32C on a part":       {rig.WritePart, answer(http.StatusBadRequest, "InvalidArgument"), 2, 1, nil},
+		"no CRC32C at all":          {rig.BeginUpload, answer(http.StatusNotImplemented, "NotImplemented"), 2, 0, nil},
 		"no conditions on parts":    {rig.Write, answer(http.StatusNotImplemented, "NotImplemented"), 1, 1, nil},
 		"a policy that bars parts":  {rig.WritePart, (*rig.Exchange).Deny, 1, 1, nil},
 		"a policy that bars starts": {rig.BeginUpload, (*rig.Exchange).Deny, 1, 0, nil},
@@ -103,6 +105,45 @@ func TestS3sAnswersToAnUploadInParts(t *testing.T) {
 			requireObject(t, p.Open(t), name, content)
 		}
 	}
+}
+
+func TestEveryPartOnS3CarriesAChecksumThatTheServiceTakes(t *testing.T) {
+	t.Parallel()
+	p := rig.New(t, rig.S3).Proxy(t)
+	for _, takes := range []string{"X-Amz-Checksum-Crc32c", "Content-Md5", "X-Amz-Checksum-Sha256"} {
+		var checked atomic.Bool
+		p.Script(func(x *rig.Exchange) {
+			switch header := x.Request.Header; {
+			case x.Op == rig.BeginUpload && takes == "X-Amz-Checksum-Crc32c":
+				x.Forward().Header.Set("X-Amz-Checksum-Algorithm", "CRC32C")
+			case x.Op == rig.BeginUpload:
+				x.Forward().Header.Del("X-Amz-Checksum-Algorithm")
+			case x.Op == rig.WritePart && header.Get("Content-Md5") != "" && takes != "Content-Md5":
+				x.Fail(http.StatusNotImplemented, "NotImplemented", "A header that you provided is not implemented")
+			case x.Op == rig.WritePart:
+				checked.Store(header.Get(takes) != "")
+			}
+		})
+		_, err := rig.WithParts(p.Open(t), 8).Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+		require.NoError(t, err, takes)
+		require.True(t, checked.Load(), takes)
+	}
+}
+
+func TestAnUploadInPartsBeginsWithTheEncryptionSettings(t *testing.T) {
+	t.Parallel()
+	p := rig.New(t, rig.S3).Proxy(t)
+	p.Script(func(x *rig.Exchange) {
+		if encrypted := x.Request.Header.Get("X-Amz-Server-Side-Encryption") == "AES256"; encrypted != (x.Op == rig.BeginUpload) {
+			x.Deny()
+		}
+	})
+	d, err := anystore.Open(t.Context(), p.URL()+"&sse=AES256", controlplane.Options{})
+	require.NoError(t, err)
+	defer d.Close()
+	_, err = rig.WithParts(d, 8).Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+	require.NoError(t, err)
+	require.Equal(t, 1, countCalls(p.Calls(), rig.WritePart))
 }
 
 func TestAPolicyWithOnlyPutObjectStillUploads(t *testing.T) {

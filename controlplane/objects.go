@@ -53,7 +53,7 @@ const ownMetadata = "bucketplane-"
 // Open returns one version of an object as a stream, or [ErrNotFound]. The caller closes it, and
 // ctx must last until then. A broken connection is resumed where it stopped, for as long as that
 // makes progress. An object of over 16 MiB is fetched over several connections, for which a
-// datastore keeps at most 32 MiB in memory. If the object has changed when one of these requests
+// datastore keeps at most 20 MiB in memory. If the object has changed when one of these requests
 // is made, reading fails with [ErrConflict] or [ErrNotFound].
 func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectInfo, error) {
 	s := &span{client: o.client, key: o.client.prefix + key}

@@ -54,7 +54,7 @@ func TestABrokenDownloadResumesAndProgressEarnsMoreTries(t *testing.T) {
 	}{
 		"after a third":         {1000, 1 << 20, 3, false},
 		"thirty times":          {100, 1 << 20, 30, false},
-		"within every range":    {100, 1200, 30, false},
+		"within every range":    {100, 1600, 30, false},
 		"before the first byte": {0, 1 << 20, 8, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +87,7 @@ func TestALargeDownloadUsesSeveralConnections(t *testing.T) {
 			data, err := io.ReadAll(iotest.OneByteReader(body))
 			require.NoError(t, err)
 			require.Equal(t, tenParts, string(data))
-			require.Equal(t, 4*time.Second, time.Since(start), "one round trip, and then three for 38 ranges")
+			require.Equal(t, 5*time.Second, time.Since(start), "one round trip, and then four for 76 ranges")
 		}
 	})
 }

@@ -13,14 +13,15 @@ const (
 	mostParts     = 10_000
 	// partsAtOnce bounds one upload. Its gate decides how many of them are really sent.
 	partsAtOnce = 32
-	// rangesAtOnce bounds the ranges that all of a datastore's downloads hold in memory.
-	rangesAtOnce = 16
+	// rangesAtOnce bounds the ranges that all of a datastore's downloads hold in memory. The
+	// garbage collector lets a process grow by twice that.
+	rangesAtOnce = 20
 )
 
 // isLarge reports whether an object is worth more than one request.
 func (c *client) isLarge(size int64) bool { return size > 2*c.leastPart }
 
-func (c *client) rangeSize() int64 { return max(c.leastPart/4, 1) }
+func (c *client) rangeSize() int64 { return max(c.leastPart/8, 1) }
 
 // partSize returns the size of an object's parts, for a service that wants a multiple of unit.
 func (c *client) partSize(size, unit int64) int64 {

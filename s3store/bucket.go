@@ -34,6 +34,7 @@ type bucket struct {
 
 	mayChangeRegion bool
 	dialect         atomic.Pointer[dialect]
+	withoutCRC32C   atomic.Bool // the service does not take that checksum for parts
 }
 
 // version drops an ETag's quotes, so that it is the same in a listing and in a header.

@@ -5,6 +5,7 @@ import (
 	"crypto/md5"
 	"crypto/sha256"
 	"errors"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"slices"
@@ -30,35 +31,10 @@ type upload struct {
 	key, id     string
 	options     driver.UploadOptions
 	ifNoneMatch *string
-	sha256      bool // S3 must be told at the start which checksum the parts will carry
+	algorithm   types.ChecksumAlgorithm // that of the parts' checksums, or empty for Content-MD5
 
 	mu    sync.Mutex
 	parts []types.CompletedPart
-}
-
-func (b *bucket) BeginUpload(ctx context.Context, key string, o driver.UploadOptions) (driver.Upload, error) {
-	ifNoneMatch, err := ifNoneMatchFor(o.Condition)
-	if err != nil {
-		return nil, err
-	}
-	u := &upload{bucket: b, key: key, options: o, ifNoneMatch: ifNoneMatch, parts: make([]types.CompletedPart, (o.Size+o.PartSize-1)/o.PartSize)}
-	var out *s3.CreateMultipartUploadOutput
-	err = b.send(ctx, needsParts, func(d dialect) (err error) {
-		in := &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key, Metadata: o.Metadata, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey}
-		in.ContentType = aws.String("application/octet-stream") // which the SDK gives a plain write
-		if u.sha256 = d.sha256; u.sha256 {
-			in.ChecksumAlgorithm = types.ChecksumAlgorithmSha256
-		}
-		out, err = b.client.CreateMultipartUpload(ctx, in, d.apply)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if u.id = aws.ToString(out.UploadId); u.id == "" {
-		return nil, cloud.WrongEndpoint("S3", http.StatusOK, nil)
-	}
-	return u, nil
 }
 
 func (u *upload) ID() string    { return u.id }
@@ -72,8 +48,10 @@ func (u *upload) WritePart(ctx context.Context, index int, body *io.SectionReade
 			Bucket: &u.name, Key: &u.key, UploadId: &u.id, PartNumber: part.PartNumber,
 			Body: cloud.Body{SectionReader: io.NewSectionReader(body, 0, body.Size())}, ContentLength: aws.Int64(body.Size()),
 		}
-		switch unchecked = d.sha256 && !u.sha256; {
-		case u.sha256:
+		switch unchecked = d.sha256 && u.algorithm == ""; {
+		case u.algorithm == types.ChecksumAlgorithmCrc32c:
+			in.ChecksumCRC32C, err = checksum(ctx, crc32.New(crc32.MakeTable(crc32.Castagnoli)), body)
+		case u.algorithm == types.ChecksumAlgorithmSha256:
 			in.ChecksumSHA256, err = checksum(ctx, sha256.New(), body)
 		case !unchecked:
 			in.ContentMD5, err = checksum(ctx, md5.New(), body)
@@ -83,11 +61,14 @@ func (u *upload) WritePart(ctx context.Context, index int, body *io.SectionReade
 		}
 		out, err := u.client.UploadPart(ctx, in, d.apply, sendPartAtOnce)
 		if err == nil {
-			part.ETag, part.ChecksumSHA256 = out.ETag, in.ChecksumSHA256
+			part.ETag, part.ChecksumCRC32C, part.ChecksumSHA256 = out.ETag, in.ChecksumCRC32C, in.ChecksumSHA256
 		}
 		return err
 	})
 	switch {
+	case u.algorithm == types.ChecksumAlgorithmCrc32c && mayBeAboutCRC32C(err):
+		u.withoutCRC32C.Store(true)
+		return beginAgain("its parts cannot carry CRC32C")
 	case err != nil:
 		return err
 	case unchecked: // the service has now taught the dialect, which the next upload begins with

@@ -56,7 +56,7 @@ type request struct {
 func describe(size int64, forFile bool) request {
 	r := request{class: small, weight: headerBytes + min(size, heaviestBody-headerBytes)}
 	switch {
-	case size > 1<<20:
+	case size >= 1<<20:
 		r.class = large
 	case !forFile:
 		r.class = steering

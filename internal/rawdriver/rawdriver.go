@@ -25,5 +25,5 @@ var Abort func(context.Context, Datastore, unfinished.Upload) error
 
 // PartSize points at the least size of a datastore's parts, for a test to change before the
 // first request. An object of over twice that size is uploaded in parts, and downloaded in ranges
-// of a quarter of it. A faultstore handle starts with its bucket's size. Package controlplane sets it.
+// of an eighth of it. A faultstore handle starts with its bucket's size. Package controlplane sets it.
 var PartSize func(Datastore) *int64

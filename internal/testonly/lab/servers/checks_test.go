@@ -47,6 +47,7 @@ func (s server) check(t *testing.T) {
 	t.Run("grants rising fences to one holder at a time", s.leases)
 	t.Run("gives contending processes the lease in turn", s.contenders)
 	t.Run("carries a sync", s.syncs)
+	t.Run("carries an object in parts and ranges", s.carriesALargeObject)
 	t.Run("lets a conditional delete succeed after a rival's", s.deletesAfterARival)
 }
 
