@@ -24,9 +24,14 @@ export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 .PHONY: test lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
 .NOTPARALLEL:
 
+# Some tests drive programs that they build. The race detector would see only the tests' own
+# code there, and the emulators, so it is left out. Most tests wait, so three packages run at once.
+test: export GORACE := atexit_sleep_ms=0
 test: $(MINISTACK)/installed $(RELEASED)/bucketplane
-	go test -race -count=1 -timeout 30m ./...
-	go -C $(LAB) test -race -count=1 -timeout 30m ./...
+	go test -race -p 3 -count=1 -timeout 30m $$(go list ./... | grep -v '/cmd/bucketplane$$')
+	go -C $(LAB) test -race -count=1 -timeout 30m $$(go -C $(LAB) list ./... | grep -v 'story$$')
+	go test -count=1 -timeout 30m ./cmd/bucketplane
+	go -C $(LAB) test -count=1 -timeout 30m ./story ./kvstory
 
 lint: $(LINTER)/golangci-lint
 	go build ./...

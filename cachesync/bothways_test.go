@@ -120,7 +120,7 @@ func TestTheLimitOnDeletionsHoldsInAPullAndInAPush(t *testing.T) {
 }
 
 var conflictKinds = map[string]cachesync.ConflictKind{
-	"both": cachesync.BothEdited, "here": cachesync.EditedHereDeletedThere, "there": cachesync.DeletedHereEditedThere,
+	"both": cachesync.ConflictBothEdited, "here": cachesync.ConflictEditedHereDeletedThere, "there": cachesync.ConflictDeletedHereEditedThere,
 }
 
 // conflicted returns two caches that conflict in each way. The first has pushed.
@@ -132,7 +132,7 @@ func conflicted(t *testing.T, site *rig.Site) (a, b *cache) {
 
 func TestEachConflictSaysItsKindAndIsSettledAloneEitherWay(t *testing.T) {
 	t.Parallel()
-	for _, keep := range []cachesync.Side{cachesync.Local, cachesync.Remote} {
+	for _, keep := range []cachesync.Resolution{cachesync.KeepLocal, cachesync.KeepRemote} {
 		t.Run(string(keep), func(t *testing.T) {
 			everywhere(t, func(t *testing.T, site *rig.Site) {
 				a, b := conflicted(t, site)
@@ -142,7 +142,7 @@ func TestEachConflictSaysItsKindAndIsSettledAloneEitherWay(t *testing.T) {
 				require.Equal(t, conflictKinds, pushed.ConflictKinds)
 
 				want, left := a.files(), maps.Clone(conflictKinds)
-				if keep == cachesync.Local {
+				if keep == cachesync.KeepLocal {
 					want = b.files()
 				}
 				a.write(files{"unpulled": "1"}).push()
@@ -167,11 +167,11 @@ func TestEachConflictSaysItsKindAndIsSettledAloneEitherWay(t *testing.T) {
 func TestSettlingOneConflictIsSafeAgainstAKill(t *testing.T) {
 	t.Parallel()
 	for path := range conflictKinds {
-		for _, keep := range []cachesync.Side{cachesync.Local, cachesync.Remote} {
+		for _, keep := range []cachesync.Resolution{cachesync.KeepLocal, cachesync.KeepRemote} {
 			t.Run(fmt.Sprint(path, " ", keep), func(t *testing.T) {
 				atEveryRequest(t, false, func(t *testing.T, site *rig.Site, k crash) bool {
 					a, b := conflicted(t, site)
-					want := map[cachesync.Side]string{cachesync.Local: b.files()[path], cachesync.Remote: a.files()[path]}[keep]
+					want := map[cachesync.Resolution]string{cachesync.KeepLocal: b.files()[path], cachesync.KeepRemote: a.files()[path]}[keep]
 					resolve := resolving(cachesync.ResolveOptions{Paths: []string{path}, Keep: keep})
 					crashed := k.during(b, site.Open(t), resolve)
 
@@ -194,7 +194,7 @@ func TestSettlingOneConflictIsSafeAgainstAKill(t *testing.T) {
 func TestResolveNamesAPathThatItCannotSettle(t *testing.T) {
 	t.Parallel()
 	_, b := conflicted(t, rig.New(t, rig.Memory))
-	for _, keep := range []cachesync.Side{cachesync.Local, cachesync.Remote} {
+	for _, keep := range []cachesync.Resolution{cachesync.KeepLocal, cachesync.KeepRemote} {
 		for path, want := range map[string]error{"mistyped": controlplane.ErrNotFound, "../out": controlplane.ErrInvalidKey} {
 			_, err := b.Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{path}, Keep: keep})
 			require.ErrorIs(t, err, want)
@@ -202,7 +202,7 @@ func TestResolveNamesAPathThatItCannotSettle(t *testing.T) {
 	}
 	_, err := b.Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{"both"}})
 	require.ErrorContains(t, err, "Keep")
-	_, err = b.Resolve(t.Context(), cachesync.ResolveOptions{Keep: cachesync.Local})
+	_, err = b.Resolve(t.Context(), cachesync.ResolveOptions{Keep: cachesync.KeepLocal})
 	require.ErrorContains(t, err, "Paths is required")
 	require.Equal(t, conflictKinds, b.status().Conflicts)
 }

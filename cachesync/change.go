@@ -75,11 +75,11 @@ func (c *change) entrySide() plan.Side {
 func (c *change) conflictKind(existsHere bool) ConflictKind {
 	switch existsThere := (c.objectKnown && c.Object.Exists()) || (!c.objectKnown && c.Entry.Exists()); {
 	case existsHere && !existsThere:
-		return EditedHereDeletedThere
+		return ConflictEditedHereDeletedThere
 	case existsThere && !existsHere:
-		return DeletedHereEditedThere
+		return ConflictDeletedHereEditedThere
 	}
-	return BothEdited
+	return ConflictBothEdited
 }
 
 // objectIsOurs reports whether the object, or its absence, is the work of an unfinished push.

@@ -22,6 +22,17 @@ func DeleteAtMostPercent(percent int) DeleteLimit {
 	return DeleteLimit{plan.Limit{Unit: plan.Percent, Most: percent}}
 }
 
+// String describes the limit, for a log.
+func (l DeleteLimit) String() string {
+	switch l.limit.Unit {
+	case plan.Files:
+		return fmt.Sprint(l.limit.Most, " files")
+	case plan.Percent:
+		return fmt.Sprint(l.limit.Most, "%")
+	}
+	return "the default"
+}
+
 var massDeletion = DeleteLimit{plan.Limit{Unit: plan.MassDeletion}}
 
 // checkIncomingDeletions refuses a pull that would delete too many of the directory's files.
@@ -36,7 +47,7 @@ func checkIncomingDeletions(s *session, in *incoming) error {
 		copied = append(copied, c.Entry.SHA256)
 	}
 	return s.checkDeletions(deleted, copied, "have been deleted in the bucket, and would be deleted here",
-		"If that is meant, raise the limit (--max-delete 100%). If not, do that too, and then run restore --from-trash, and sync again")
+		"To accept that, run the same command with --max-delete 100%. The files then go to the trash, and restore --from-trash undoes the deletion")
 }
 
 // checkOutgoingDeletions refuses a push that would delete too many of the bucket's files. It
@@ -55,13 +66,13 @@ func checkOutgoingDeletions(s *session, o *outgoing, goneThere []*change) error 
 		}
 	}
 	return s.checkDeletions(deleted, copied, "are missing here, and would be deleted in the bucket",
-		"If that is meant, raise the limit (--max-delete 100%). If not, run restore to bring them back")
+		"To bring them back, run restore. To delete them, run the same command with --max-delete 100%")
 }
 
 func (s *session) hasDeleteLimit() bool { return s.options.MaxDelete != DeleteLimit{} }
 
 func (s *session) checkDeletions(deleted, copied []string, what, advice string) error {
-	lost, synced := plan.Lost(deleted, copied), len(s.state.Files)
+	lost, synced := plan.Lost(deleted, copied), s.state.CountSynced()
 	if !s.options.MaxDelete.limit.IsExceeded(lost, synced) {
 		return nil
 	}
@@ -69,7 +80,7 @@ func (s *session) checkDeletions(deleted, copied []string, what, advice string) 
 		s.report.warn(".", fmt.Errorf("%w for a sync: %d of %d files %s. %s", ErrTooManyDeletions, lost, synced, what, advice))
 		return nil
 	}
-	return fmt.Errorf("%w: %d of %d files %s; nothing was changed. %s", ErrTooManyDeletions, lost, synced, what, advice)
+	return fmt.Errorf("%w: %d of %d files %s; none was. %s", ErrTooManyDeletions, lost, synced, what, advice)
 }
 
 // warnOfMassDeletion says so if most of the files were deleted, and how to undo that.

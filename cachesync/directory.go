@@ -53,9 +53,6 @@ func openDirectory(ctx context.Context, system disk.FS, c Config, datastore stri
 	if d.state, err = store.Load(datastore, c.Namespace); err == nil {
 		err = d.bringStateUpToDate(ctx, rep)
 	}
-	if err == nil {
-		err = d.loadIgnoreRules(c.Ignore)
-	}
 	if err != nil {
 		d.close()
 		return nil, err

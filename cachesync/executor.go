@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	errNoObject = sentinel.Mark(ErrNeedsRepair, errors.New("it has an index entry and no object, as after a push that did not finish; skipped. If that lasts, run repair in a directory that has the file"))
-	errNoEntry  = sentinel.Mark(ErrNeedsRepair, errors.New("its index entry is gone but its object is not, as after a push that did not finish; kept. If that lasts, run repair"))
+	errNoObject = sentinel.Mark(ErrNeedsRepair, errors.New("it has an index entry and no object, as after a push that did not finish; skipped. Unless such a push explains it, run repair in a directory that has the file"))
+	errNoEntry  = sentinel.Mark(ErrNeedsRepair, errors.New("its index entry is gone but its object is not, as after a push that did not finish; kept. Unless such a push explains it, run repair"))
 )
 
 // executor carries out the steps that package plan decides on, in either direction. It
@@ -43,7 +43,7 @@ type executor struct {
 }
 
 func newExecutor(s *session, goal plan.Goal) *executor {
-	return &executor{session: s, goal: goal, synced: len(s.state.Files), deleted: paths.Set{}}
+	return &executor{session: s, goal: goal, synced: s.state.CountSynced(), deleted: paths.Set{}}
 }
 
 // carryOutAll returns an error only to stop the whole sync. What concerns one path goes
@@ -126,7 +126,7 @@ func (e *executor) carryOut(ctx context.Context, c *change) error {
 		}
 		c.lostRace, c.objectKnown = true, false
 		if races++; races == mostRaces {
-			e.report.conflict(c.Path, BothEdited)
+			e.report.conflict(c.Path, ConflictBothEdited)
 			return nil
 		}
 	}

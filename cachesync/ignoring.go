@@ -15,14 +15,23 @@ import (
 // An ignored path keeps its base, so that when it is no longer ignored, an edit that either
 // side has made meanwhile is carried over, or is a conflict.
 
-// loadIgnoreRules reads the rules, and brings the state in line with them.
-func (d *directory) loadIgnoreRules(patterns []string) error {
-	file, err := readIgnoreFile(d.root)
+// loadIgnoreRules reads the rules that hold from now on.
+func (s *session) loadIgnoreRules() error {
+	file, err := readIgnoreFile(s.root)
 	if err != nil {
 		return sentinel.Mark(ErrInvalidIgnore, fmt.Errorf("%s cannot be read, so nothing is synced: %w", ignore.File, err))
 	}
-	if d.rules, err = ignore.Parse(file, patterns); err != nil || d.rules.ID == d.state.IgnoreRules {
-		return err
+	rules, err := ignore.Parse(file, s.config.Ignore)
+	if err == nil {
+		s.adoptRules(s.watch.steadied(rules))
+	}
+	return err
+}
+
+// adoptRules brings the state in line with the rules.
+func (d *directory) adoptRules(rules ignore.Rules) {
+	if d.rules = rules; rules.ID == d.state.IgnoreRules {
+		return
 	}
 	d.state.ForgetCaughtUp() // a shard may have news of a path that is no longer ignored
 	for path, base := range d.state.Files {
@@ -34,11 +43,9 @@ func (d *directory) loadIgnoreRules(patterns []string) error {
 		}
 	}
 	d.state.SetIgnoreRules(d.rules.ID)
-	return nil
 }
 
 func readIgnoreFile(root disk.FS) ([]byte, error) {
-	const most = 1 << 20
 	if _, err := root.Lstat(ignore.File); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -47,8 +54,8 @@ func readIgnoreFile(root disk.FS) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, most+1))
-	if len(data) > most {
+	data, err := io.ReadAll(io.LimitReader(f, ignore.MostBytes+1))
+	if len(data) > ignore.MostBytes {
 		return nil, errors.New("it is over 1 MiB")
 	}
 	return data, err
@@ -65,13 +72,16 @@ func (s *session) skipsIgnored(path string, isFolder bool) bool {
 
 var errReserved = errors.New("its name is reserved by the bucket's format, and is never synced")
 
+func isReserved(path string, isFolder bool) bool {
+	if isFolder {
+		path += "/"
+	}
+	return paths.NeverSynced(path)
+}
+
 // skipsReserved is skipsIgnored for the names that are never synced.
 func (s *session) skipsReserved(path string, isFolder bool) bool {
-	asked := path
-	if isFolder {
-		asked += "/"
-	}
-	reserved := paths.NeverSynced(asked)
+	reserved := isReserved(path, isFolder)
 	if reserved && s.onlyLooks && path != paths.StateFolder {
 		s.report.skip(path, errReserved)
 	}

@@ -59,7 +59,9 @@ func TestRulesThatASyncPullsHoldForItsPush(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	newMemoryCache(t, site.Open(t)).write(files{ignoreFile: ".env\n"}).push()
-	require.Zero(t, newMemoryCache(t, site.Open(t)).write(files{".env": "secret"}).syncBothWays().Pushed)
+	c := newMemoryCache(t, site.Open(t)).write(files{".env": "secret"})
+	require.Zero(t, c.status().Local, "and a dry run knows that")
+	require.Zero(t, c.syncBothWays().Pushed)
 }
 
 func TestIgnoringAPathOfAnUnfinishedPushDeletesItNowhere(t *testing.T) {
@@ -87,4 +89,40 @@ func TestAnIgnoreFileThatCannotBeReadStopsTheSync(t *testing.T) {
 	_, err := c.Push(t.Context(), plainly)
 	require.ErrorIs(t, err, cachesync.ErrInvalidIgnore)
 	require.Empty(t, site.Keys(t))
+}
+
+func TestAPeersChangeOfTheRulesDoesNotUploadWhatIsIgnoredHere(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*cache){
+		"a deletion": func(c *cache) { c.remove(ignoreFile) },
+		"an edit":    func(c *cache) { c.write(files{ignoreFile: "*.tmp\n"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			peer, c := memoryPair(t, site, files{ignoreFile: ".env\n*.log\n"})
+			peer.write(files{ignoreFile: ".env\n"}).push()
+			require.Equal(t, []string{ignoreFile}, c.write(files{".env": "secret"}).syncBothWays().Pulled.Copied, "a change that exposes nothing is taken")
+
+			change(peer)
+			peer.push()
+			for range 2 {
+				result, err := c.Sync(t.Context(), cachesync.SyncOptions{})
+				require.ErrorIs(t, err, controlplane.ErrConflict)
+				requireWarned(t, result.Pulled, ignoreFile, `no longer ignore ".env"`)
+				require.NotContains(t, site.Keys(t), "infra/.env")
+			}
+			_, err := c.Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{ignoreFile}, Keep: cachesync.KeepRemote})
+			require.NoError(t, err)
+			require.Equal(t, []string{".env"}, c.syncBothWays().Pushed.Copied)
+		})
+	}
+}
+
+func TestIgnoredFilesDoNotDiluteTheLimitOnDeletions(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	c := newMemoryCache(t, site.Open(t)).write(numbered("modules", 30)).write(numbered("src", 20))
+	c.push()
+	_, err := c.ignoring(site, "modules").remove("modules", "src").Sync(t.Context(), cachesync.SyncOptions{})
+	require.ErrorContains(t, err, "20 of 20 files")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/internal/index"
@@ -17,7 +18,8 @@ type incoming struct {
 	index          *remote.Index
 	news           remote.News
 	gone, arrivals []*change
-	early          *earlyFetch // the caller stops it
+	rules          ignore.Rules // those that will hold after the pull
+	early          *earlyFetch  // the caller stops it
 }
 
 func findIncoming(ctx context.Context, s *session) (_ *incoming, err error) {
@@ -25,21 +27,51 @@ func findIncoming(ctx context.Context, s *session) (_ *incoming, err error) {
 	in := &incoming{early: newEarlyFetch(ctx, s)}
 	in.index, in.news, err = s.bucket.ReadNews(ctx, s.lastSeen(), in.early.offer)
 	in.early.startNoMore()
-	if err == nil && in.index.Kind() != index.KindNone {
-		entries := entriesOf(in.news)
-		in.gone = findVanished(s, in.news, entries)
-		in.arrivals, err = arrivalsFor(ctx, s, findChanged(s, entries), entries)
+	if in.rules = s.rules; err == nil && in.index.Kind() != index.KindNone {
+		err = in.compare(ctx, s)
 	}
 	if err != nil {
 		in.early.stop()
 		return nil, err
+	}
+	return in, nil
+}
+
+func (in *incoming) compare(ctx context.Context, s *session) (err error) {
+	entries := entriesOf(in.news)
+	distrustRebuiltShards(s, in.news, entries)
+	in.gone = findVanished(s, in.news, entries)
+	if in.arrivals, err = arrivalsFor(ctx, s, findChanged(s, entries), entries); err != nil {
+		return err
 	}
 	all := slices.Concat(in.gone, in.arrivals)
 	for _, c := range all {
 		c.heldBack = c.heldBack || s.isLeftOut(c.Path)
 	}
 	failUnknownSelections(s, all)
-	return in, nil
+	in.rules, err = guardIgnoredFiles(ctx, s, all)
+	return err
+}
+
+// distrustRebuiltShards drops the bases that a shard no longer agrees with, if a repair has rebuilt
+// that since the last pull. The repairing directory may have been behind this one, so a missing
+// entry is then no deletion, and another one is a conflict.
+func distrustRebuiltShards(s *session, news remote.News, entries map[string]indexed) {
+	rebuilt := map[string]bool{}
+	for name, shard := range news.Documents {
+		if mark := shard.RebuildMark(); mark != "" && mark != s.state.Rebuilds[name] {
+			rebuilt[name] = true
+			s.state.SetRebuild(name, mark)
+		}
+	}
+	if len(rebuilt) == 0 {
+		return
+	}
+	for path, base := range s.state.Files {
+		if rebuilt[base.ShardOf(path)] && !base.AgreesWith(entries[path].Entry) {
+			s.state.Forget(path)
+		}
+	}
 }
 
 // indexed is an entry, and the shard that it was found in.

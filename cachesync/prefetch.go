@@ -74,7 +74,7 @@ func (f *earlyFetch) isPlainlyNew(path string) bool {
 func (f *earlyFetch) fetch() {
 	for file := f.next(); file != nil; file = f.next() {
 		if f.tree.StampOf(file.path) == "" {
-			object, err := f.bucket.Download(f.ctx, file.path, file.entry, file, func() error { file.data.Reset(); return nil })
+			object, err := f.bucket.Download(f.ctx, file.path, file.entry, file, file.reset)
 			if err == nil { // otherwise the pull tries again, and reports what happens
 				file.object = object
 			}
@@ -93,6 +93,11 @@ func (f *earlyFetch) next() (file *earlyFile) {
 	file, f.queue = f.queue[0], f.queue[1:]
 	f.started[file.path] = file
 	return file
+}
+
+func (file *earlyFile) reset() error {
+	file.data.Reset()
+	return nil
 }
 
 // Write refuses an object that is larger than its entry said.

@@ -119,6 +119,10 @@ func mend(ctx context.Context, e *executor, found *surveyed, c *change) error {
 		} else if c.local.Exists() {
 			e.report.warn(c.Path, errors.New("its synced version is lost; the next push sends the one that is here"))
 		}
+	case plan.IndexObject:
+		if plan.Diagnose(findings) == plan.EntryBehind {
+			e.report.warn(c.Path, errors.New("its object is taken for a newer edit; if it is an older version, pull, and then run restore --from-trash for this path"))
+		}
 	case plan.PutBack:
 		if err = keepOverwritingObject(ctx, e, c); err == nil {
 			err = e.upload(ctx, c)

@@ -203,3 +203,25 @@ func TestAPowerCutAfterARepairKeepsTheObjectThatItReplaced(t *testing.T) {
 	c.memory.CutPower(forgetEverything)
 	require.Equal(t, map[string][]string{"docs/overwritten": {"junk"}}, c.trash())
 }
+
+func TestAShardRebuiltFromADirectoryThatIsBehindTakesNothingFromOneThatIsAhead(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	ahead, behind := memoryPair(t, site, files{"docs/edited": "0"})
+	newest := files{"docs/edited": "1", "docs/added": "1", "logs/added": "1"}
+	ahead.write(newest).push()
+	for _, key := range []string{"_index/docs.json", "_index/logs.json", "docs/edited", "docs/added", "logs/added"} {
+		site.Remove(t, "infra/"+key)
+	}
+	behind.repair()
+
+	result, _ := ahead.Sync(t.Context(), cachesync.SyncOptions{})
+	require.Equal(t, newest, ahead.files())
+	require.Equal(t, []string{"docs/edited"}, result.Pulled.Conflicts)
+	require.Equal(t, []string{"docs/added", "logs/added"}, result.Pushed.Copied)
+
+	behind.pull()
+	behind.write(files{"docs/added": "2"}).push()
+	result, _ = ahead.Sync(t.Context(), cachesync.SyncOptions{})
+	require.Equal(t, []string{"docs/added"}, result.Pulled.Copied, "the shard is trusted again")
+}

@@ -57,7 +57,7 @@ func (rep *report) fail(path string, err error) {
 
 // conflictBecause reports a conflict of a kind that needs explaining.
 func (rep *report) conflictBecause(path string, why error) {
-	rep.conflict(path, Blocked)
+	rep.conflict(path, ConflictBlocked)
 	rep.warn(path, why)
 }
 

@@ -8,13 +8,13 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 )
 
-// Side is the directory, or the bucket.
-type Side string
+// Resolution says which side of a conflict wins.
+type Resolution string
 
-// The sides.
+// The resolutions.
 const (
-	Local  Side = "local"
-	Remote Side = "remote"
+	KeepLocal  Resolution = "local"  // the directory's version
+	KeepRemote Resolution = "remote" // the bucket's version
 )
 
 // ResolveOptions say which conflicts to settle, and how.
@@ -22,7 +22,7 @@ type ResolveOptions struct {
 	// Paths are the files or folders to settle, relative to the directory. One is required.
 	Paths []string
 	// Keep is the side that wins. It is required.
-	Keep Side
+	Keep Resolution
 	// DryRun reports what would happen, and changes nothing.
 	DryRun bool
 	// MaxDelete limits the deletions. By default there is no limit.
@@ -37,13 +37,13 @@ type ResolveOptions struct {
 // leads out of the directory gives [controlplane.ErrInvalidKey], before anything is done.
 func (s *Service) Resolve(ctx context.Context, o ResolveOptions) (Result, error) {
 	goal, work := plan.Pull, pull
-	if o.Keep == Local {
+	if o.Keep == KeepLocal {
 		goal, work = plan.Push, push
 	}
 	named, err := selectPaths(o.Paths)
 	switch {
-	case o.Keep != Local && o.Keep != Remote:
-		return Result{}, fmt.Errorf("cachesync: ResolveOptions.Keep is %q, and must be Local or Remote", o.Keep)
+	case o.Keep != KeepLocal && o.Keep != KeepRemote:
+		return Result{}, fmt.Errorf("cachesync: ResolveOptions.Keep is %q, and must be KeepLocal or KeepRemote", o.Keep)
 	case len(o.Paths) == 0:
 		return Result{}, errors.New("cachesync: ResolveOptions.Paths is required")
 	case err != nil:

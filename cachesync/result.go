@@ -40,12 +40,12 @@ type ConflictKind string
 
 // The kinds of conflict. To create a file counts as an edit.
 const (
-	BothEdited             ConflictKind = "both-edited"
-	EditedHereDeletedThere ConflictKind = "edited-here-deleted-there"
-	DeletedHereEditedThere ConflictKind = "deleted-here-edited-there"
-	// Blocked means that something is in the way, such as a folder of the same name or an open
+	ConflictBothEdited             ConflictKind = "both-edited"
+	ConflictEditedHereDeletedThere ConflictKind = "edited-here-deleted-there"
+	ConflictDeletedHereEditedThere ConflictKind = "deleted-here-edited-there"
+	// ConflictBlocked means that something is in the way, such as a folder of the same name or an open
 	// database. A warning for the path says what.
-	Blocked ConflictKind = "blocked"
+	ConflictBlocked ConflictKind = "blocked"
 )
 
 // Problem is what stood in the way of one path.

@@ -33,5 +33,5 @@ func (named selection) covers(path string) bool {
 }
 
 func errNothingAt(source string) error {
-	return fmt.Errorf("%w: %s has nothing at that path", controlplane.ErrNotFound, source)
+	return fmt.Errorf("%w: %s has nothing at that path, which is relative to the synced directory", controlplane.ErrNotFound, source)
 }

@@ -108,6 +108,9 @@ func (s *Service) inSession(ctx context.Context, t task, rep *report, work func(
 		return err
 	}
 	defer run.close()
+	if err := run.loadIgnoreRules(); err != nil {
+		return err
+	}
 	run.bucket = remote.New(remote.Config{
 		Datastore: s.datastore, Namespace: s.config.Namespace, Concurrency: s.config.Concurrency, LockTTL: s.tuning.lockTTL, Log: run.log, Warn: warn,
 	})

@@ -78,7 +78,7 @@ func (found *surveyed) findings(c *change) plan.Findings {
 var explanations = map[plan.Damage]error{
 	plan.NoObject:    errors.New("it has an index entry and no object"),
 	plan.NoEntry:     errors.New("it has an object and no index entry"),
-	plan.EntryBehind: errors.New("its object is newer than its index entry, as after a push that did not finish"),
+	plan.EntryBehind: errors.New("its object is another pushed version than its entry says: a push did not finish, or an older version was put back"),
 	plan.Overwritten: errors.New("its object was overwritten, and not by a sync"),
 	plan.BothLost:    errors.New("its index entry went with its shard, and it has no object"),
 }

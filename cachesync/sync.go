@@ -70,7 +70,9 @@ func pullThenPush(ctx context.Context, s *session, r *reports) error {
 	if err := takeIncoming(ctx, s, in); err != nil {
 		return err
 	}
-	if err := s.loadIgnoreRules(s.config.Ignore); err != nil { // the pull may have brought new ones
+	if s.options.DryRun { // the pull may have brought new rules, or would have
+		s.adoptRules(in.rules)
+	} else if err := s.loadIgnoreRules(); err != nil {
 		return err
 	}
 	s.turnTo(&r.pushed)
@@ -84,7 +86,7 @@ func checkBeforePulling(ctx context.Context, s *session, in *incoming) error {
 	quiet := *s
 	quiet.report = &report{} // the push finds the same problems
 	o, err := scanOutgoing(ctx, &quiet)
-	if err != nil || !s.options.MaxDelete.limit.IsExceeded(len(o.missing(&quiet)), len(s.state.Files)) {
+	if err != nil || !s.options.MaxDelete.limit.IsExceeded(len(o.missing(&quiet)), s.state.CountSynced()) {
 		return err
 	}
 	if err := o.complete(ctx, &quiet); err != nil { // only hashes tell a deletion from a move

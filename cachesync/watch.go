@@ -14,6 +14,7 @@ import (
 
 // WatchOptions tune [Service.Watch]. The zero value is a good default.
 type WatchOptions struct {
+	// SyncOptions apply to each sync. DryRun must not be set.
 	SyncOptions
 	// Poll is how often the bucket is asked for changes; 5 s by default.
 	Poll time.Duration
@@ -30,8 +31,8 @@ type WatchOptions struct {
 // denied access, Watch returns that error. Every other one goes to OnSync, and the next sync tries
 // again. When ctx ends, it returns an error that matches ctx's.
 func (s *Service) Watch(ctx context.Context, o WatchOptions) error {
-	if o.Poll < 0 {
-		return errors.New("cachesync: WatchOptions.Poll must not be negative")
+	if o.Poll < 0 || o.DryRun {
+		return errors.New("cachesync: WatchOptions.Poll must not be negative, and a watch cannot be a dry run")
 	}
 	o.Poll = cmp.Or(o.Poll, 5*time.Second)
 	w := &watch{service: s, options: o, changed: paths.Set{}, told: map[finding]bool{}}
@@ -40,7 +41,7 @@ func (s *Service) Watch(ctx context.Context, o WatchOptions) error {
 	defer w.foldAmendments(ctx)
 
 	for nextPoll, first := time.Now(), true; ; first = false {
-		isPoll, err := w.local.wait(ctx, nextPoll, w.resident.IsSynced)
+		isPoll, err := w.local.wait(ctx, nextPoll, w.isIgnored, w.resident.IsSynced)
 		if err != nil {
 			return err
 		}
@@ -55,7 +56,9 @@ func (s *Service) Watch(ctx context.Context, o WatchOptions) error {
 		case o.OnSync != nil:
 			o.OnSync(w.onlyNew(result), err)
 		}
-		nextPoll = time.Now().Add(o.Poll)
+		if isPoll {
+			nextPoll = time.Now().Add(o.Poll)
+		}
 	}
 }
 
@@ -81,8 +84,9 @@ type watch struct {
 	changed paths.Set
 	// nextFullScan is when a poll scans everything again, in case a notification was lost.
 	nextFullScan time.Time
-	// rules identifies the ignore rules of the last full scan.
-	rules string
+	// scannedWith identifies the ignore rules of the last full scan.
+	scannedWith string
+	rules       steadyRules
 	// scannedAll and finished describe the latest sync.
 	scannedAll, finished bool
 
@@ -91,7 +95,7 @@ type watch struct {
 
 func (w *watch) sync(ctx context.Context, isPoll, first bool) (_ SyncResult, idle bool, _ error) {
 	maps.Copy(w.changed, w.local.take(isPoll))
-	if isPoll && (time.Now().After(w.nextFullScan) || w.local.isBlind() || w.options.DryRun) {
+	if isPoll && (time.Now().After(w.nextFullScan) || w.local.isBlind()) {
 		w.changed["."] = true
 	}
 	// After a local change the push comes first, so that the edit does not wait for the pull.
@@ -145,7 +149,7 @@ func pushThenPull(ctx context.Context, s *session, r *reports) error {
 
 // scope returns the only paths that a scan must look at, or nil for all. w may be nil.
 func (w *watch) scope(s *session) paths.Set {
-	if w == nil || w.changed["."] || w.rules != s.rules.ID || len(s.state.Journal) > 0 {
+	if w == nil || w.changed["."] || w.scannedWith != s.rules.ID || len(s.state.Journal) > 0 {
 		return nil
 	}
 	only := paths.Set{}
@@ -170,7 +174,7 @@ func (w *watch) enter(folder string) {
 // noteFullScan spaces the full scans so that they take a fiftieth of the time at most.
 func (w *watch) noteFullScan(s *session, took time.Duration) {
 	if w != nil {
-		w.scannedAll, w.rules, w.nextFullScan = true, s.rules.ID, time.Now().Add(50*took)
+		w.scannedAll, w.scannedWith, w.nextFullScan = true, s.rules.ID, time.Now().Add(50*took)
 	}
 }
 

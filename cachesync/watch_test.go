@@ -193,8 +193,11 @@ func TestAWatchOutlastsAnOutage(t *testing.T) {
 func TestAWatchOutlastsALostNotification(t *testing.T) {
 	underWatch(t, files{"edited": "0", "deleted": "0"}, roomy, func(t *testing.T, w *watched) {
 		w.write(files{"edited": "1"}).remove("deleted")
-		wait(poll)
-		requirePublished(t, w.site, files{"edited": "1"})
+		for i := range 6 { // other edits must not put the poll off
+			w.edit(files{"busy": fmt.Sprint(i)})
+			wait(poll / 5)
+		}
+		requirePublished(t, w.site, files{"edited": "1", "busy": "5"})
 	})
 }
 
@@ -228,7 +231,7 @@ func TestAWatchReportsAProblemOnceAndGoesOn(t *testing.T) {
 			all, _ := w.told()
 			require.Equal(t, []int{round, 1, 1}, []int{len(all.Conflicts), len(all.Warnings), len(all.Failures)})
 
-			_, err := w.over(w.site.Open(t)).Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{"contested"}, Keep: cachesync.Remote})
+			_, err := w.over(w.site.Open(t)).Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{"contested"}, Keep: cachesync.KeepRemote})
 			require.NoError(t, err, "another process can settle it between syncs")
 			wait(poll)
 			_, err = w.told()
@@ -266,13 +269,28 @@ func TestAWatchTakesAMoveWithHalfOfItsNotificationsForAMove(t *testing.T) {
 	})
 }
 
-func TestAWatchGoesByNewIgnoreRulesAtOnce(t *testing.T) {
-	underWatch(t, files{ignoreFile: "draft"}, roomy, func(t *testing.T, w *watched) {
-		w.edit(files{"draft": "1"})
+func TestAWatchIgnoresMoreAtOnceAndLessOnlyOnceTheRulesAreSteady(t *testing.T) {
+	underWatch(t, files{"seed": "0"}, roomy, func(t *testing.T, w *watched) {
+		w.edit(files{ignoreFile: ".env", ".env": "secret"})
 		wait(time.Second)
-		require.NotContains(t, w.site.Keys(t), "infra/draft")
+		for range 5 { // a slow save, which empties the file first
+			w.edit(files{ignoreFile: ""})
+			wait(3 * time.Second)
+			w.edit(files{ignoreFile: ".env"})
+			wait(4 * time.Second)
+		}
+		require.NotContains(t, w.site.Keys(t), "infra/.env")
 		w.edit(files{ignoreFile: ""})
-		wait(time.Second)
+		wait(3 * poll)
+		requirePublished(t, w.site, w.files())
+	})
+}
+
+func TestAnEditorsSaveIsNotWaitedForAsADeletionIs(t *testing.T) {
+	underWatch(t, files{"f": "0"}, roomy, func(t *testing.T, w *watched) {
+		w.notify(notify.Event{Path: "f", Removed: true})
+		w.edit(files{"f": "1"})
+		wait(200 * time.Millisecond)
 		requirePublished(t, w.site, w.files())
 	})
 }

@@ -46,7 +46,7 @@ func (l *localChanges) deliver(e notify.Event) {
 }
 
 // wait returns when a sync is due, and tells whether that is the poll's.
-func (l *localChanges) wait(ctx context.Context, poll time.Time, isSynced func(path string) bool) (isPoll bool, err error) {
+func (l *localChanges) wait(ctx context.Context, poll time.Time, isIgnored, isSynced func(path string) bool) (isPoll bool, err error) {
 	for {
 		l.mu.Lock()
 		events := l.inbox
@@ -54,7 +54,9 @@ func (l *localChanges) wait(ctx context.Context, poll time.Time, isSynced func(p
 		l.mu.Unlock()
 		now := time.Now()
 		for _, e := range events {
-			l.pending.Add(e, isSynced(e.Path), now)
+			if !isIgnored(e.Path) {
+				l.pending.Add(e, isSynced(e.Path), now)
+			}
 		}
 
 		at := poll

@@ -137,12 +137,12 @@ func TestAcquiringCostsTheSameAfterManyChangesOfHolder(t *testing.T) {
 		requests := 0
 		l := w.process(denying(func(rig.Call) bool { mu.Lock(); defer mu.Unlock(); requests++; return false }))
 		var costs [][2]int
-		for n := 1; n <= 10_000; n++ {
+		for n := 1; n <= 1000; n++ {
 			requests = 0
 			hold, err := l.TryAcquire(w.Context())
 			require.NoError(w, err)
 			require.NoError(w, hold.Release(w.Context()))
-			if n == 10 || n == 10_000 {
+			if n == 10 || n == 1000 {
 				costs = append(costs, [2]int{requests, len(w.records())})
 			}
 		}

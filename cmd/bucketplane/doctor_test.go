@@ -14,6 +14,8 @@ import (
 )
 
 func TestDoctorPassesASoundDatastoreBesideAHolder(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		holder := hold(t, site.URL())
 		table := succeed(t, site.URL(), "doctor")

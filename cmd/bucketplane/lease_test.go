@@ -93,6 +93,8 @@ func TestAHolderKeepsItsLeaseThroughAPullAndAPushIntoAnUpgradedNamespace(t *test
 }
 
 func TestEightProcessesTakingTenTurnsNeverOverlap(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
 	const processes, turns = 8, 10
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		log := filepath.Join(t.TempDir(), "log")

@@ -63,6 +63,8 @@ func TestEnableV3RefusesADatastoreInUse(t *testing.T) {
 }
 
 func TestAnEndpointThatIgnoresCreateOnlyIsRefusedByAll(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy := site.Proxy(t)
 		proxy.Script(func(x *rig.Exchange) {

@@ -51,7 +51,7 @@ func (a *app) pullOrPush(cmd *cobra.Command, flags *syncFlags, way direction, me
 	flags.addChecksum(cmd)
 	flags.addMaxDelete(cmd, "no limit")
 	force := cmd.Flags().Bool("force", false, "settle conflicts with "+way.winner+" version")
-	only := cmd.Flags().StringArray("path", nil, "with --force, settle only this `PATH` in DIR, and do nothing else (repeatable)")
+	only := cmd.Flags().StringArray("path", nil, "with --force, settle only this `PATH`, relative to DIR, and do nothing else (repeatable)")
 	cmd.Args = arguments(1, 1)
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
 		if len(*only) > 0 && !*force {

@@ -166,6 +166,8 @@ func TestATryKeepsItsTimeLimitBesideAStoppedProcessWithTheDirectorysLock(t *test
 }
 
 func TestOnlyVerboseTellsOfRetries(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy, dir := site.Proxy(t), tree(t, files{"f": "1"})
 		for _, args := range [][]string{{"put", "k"}, {"ls"}, {"lease", "status"}, {"pull", dir}, {"doctor"}} {

@@ -30,7 +30,7 @@ delete more than half of 20 or more files on either side.
 With --watch it goes on until it is stopped. It then names each problem once,
 waits out a failing bucket, and leaves DIR unlocked between syncs.` + syncRules,
 		Example: `  bucketplane --namespace infra sync ./cache
-  bucketplane --namespace infra sync --watch --exclude .git --exclude .env ./cache`,
+  bucketplane --namespace infra sync --watch ./cache`,
 		Args: arguments(1, 1),
 	}
 	flags := addSyncFlags(cmd)
@@ -56,7 +56,11 @@ waits out a failing bucket, and leaves DIR unlocked between syncs.` + syncRules,
 		}
 		options := cachesync.SyncOptions{DryRun: flags.dryRun, MaxDelete: flags.maxDelete.limit}
 		if *watch {
-			return a.syncExit(ctx, service.Watch(ctx, cachesync.WatchOptions{SyncOptions: options, Poll: *poll, OnSync: a.watchReporter()}), false, "")
+			err := service.Watch(ctx, cachesync.WatchOptions{SyncOptions: options, Poll: *poll, OnSync: a.watchReporter()})
+			if ctx.Err() != nil { // a signal is the usual way to end it, and needs no message
+				return exit{status: exitFor(ctx, err).status}
+			}
+			return a.syncExit(ctx, err, false, "")
 		}
 		result, err := service.Sync(ctx, options)
 		flags.bar.erase()
@@ -92,6 +96,7 @@ func (a *app) reportSync(r cachesync.SyncResult, dryRun bool) error {
 // names a failure of the whole sync when that begins, and says when it is over.
 func (a *app) watchReporter() func(cachesync.SyncResult, error) {
 	var failing string
+	var busy int // syncs in a row
 	return func(r cachesync.SyncResult, err error) {
 		if hasNews(r.Pulled) || hasNews(r.Pushed) {
 			_ = a.reportSync(r, false) // a closed stdout is no reason to stop syncing
@@ -100,8 +105,15 @@ func (a *app) watchReporter() func(cachesync.SyncResult, error) {
 			say(howToSettle)
 		}
 		before := failing
+		if !errors.Is(err, cachesync.ErrBusy) {
+			busy = 0
+		}
 		switch {
-		case err == nil || errors.Is(err, cachesync.ErrFinishedInPart) || (errors.Is(err, controlplane.ErrConflict) && !errors.Is(err, cachesync.ErrBusy)):
+		case errors.Is(err, cachesync.ErrBusy): // another command may well run beside the watch, for a moment
+			if busy++; busy > 3 {
+				failing = cachesync.ErrBusy.Error()
+			}
+		case err == nil || errors.Is(err, cachesync.ErrFinishedInPart) || errors.Is(err, controlplane.ErrConflict):
 			failing = ""
 		case errors.Is(err, cachesync.ErrBucketUnavailable): // its text differs from one try to the next
 			failing = cachesync.ErrBucketUnavailable.Error()

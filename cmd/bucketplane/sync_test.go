@@ -81,6 +81,8 @@ func stall(proxy *rig.Proxy, op rig.Op, keyPart string) (reached func(*testing.T
 }
 
 func TestThisRepositoryTravelsThroughAnUpgradedNamespaceAndTheLeaseStays(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
 	source := read(t, rig.Root(), ".git", ".tools", "dist", "bucketplane", "demo-datastore")
 	for path := range source {
 		if strings.HasSuffix(path, ".test") {

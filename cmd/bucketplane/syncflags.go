@@ -24,7 +24,7 @@ type syncFlags struct {
 // addSyncFlags adds the flags that all of those commands have.
 func addSyncFlags(cmd *cobra.Command) *syncFlags {
 	f := &syncFlags{}
-	cmd.Flags().StringArrayVar(&f.config.Ignore, "exclude", nil, "leave out the paths that match this `PATTERN`, as in a .gitignore (repeatable)")
+	cmd.Flags().StringArrayVar(&f.config.Ignore, "exclude", nil, "leave out the paths that match this `PATTERN`, as in a .gitignore, in this run only (repeatable)")
 	cmd.Flags().IntVar(&f.config.Concurrency, "concurrency", 0, "have at most `N` requests under way (default: as many as help)")
 	return f
 }

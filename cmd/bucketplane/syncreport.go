@@ -35,20 +35,20 @@ type problem struct {
 type direction struct {
 	copy, copied string // its verb
 	winner       string // under --force, if it has that flag
-	keeps        cachesync.Side
+	keeps        cachesync.Resolution
 }
 
 var (
-	pulling   = direction{"download", "Downloaded", "the bucket's", cachesync.Remote}
-	pushing   = direction{"upload", "Uploaded", "the directory's", cachesync.Local}
+	pulling   = direction{"download", "Downloaded", "the bucket's", cachesync.KeepRemote}
+	pushing   = direction{"upload", "Uploaded", "the directory's", cachesync.KeepLocal}
 	restoring = direction{copy: "restore", copied: "Restored"}
 )
 
 var conflictKinds = map[cachesync.ConflictKind]string{
-	cachesync.BothEdited:             "edited both here and in the bucket",
-	cachesync.EditedHereDeletedThere: "edited here, and deleted in the bucket",
-	cachesync.DeletedHereEditedThere: "deleted here, and edited in the bucket",
-	cachesync.Blocked:                "something is in the way",
+	cachesync.ConflictBothEdited:             "edited both here and in the bucket",
+	cachesync.ConflictEditedHereDeletedThere: "edited here, and deleted in the bucket",
+	cachesync.ConflictDeletedHereEditedThere: "deleted here, and edited in the bucket",
+	cachesync.ConflictBlocked:                "something is in the way",
 }
 
 // describeResult names every path that needs care on stderr, and returns the result for --json.

@@ -95,6 +95,15 @@ func (d Document) SetLastPulled(now time.Time) {
 	d.fields["lastPulled"] = encode(layout.Timestamp(now))
 }
 
+// RebuildMark returns the random mark that the last repair to rebuild a shard gave it, if any did.
+func (d Document) RebuildMark() (mark string) {
+	_ = json.Unmarshal(d.fields["rebuilt"], &mark) // anything but a string is no mark
+	return mark
+}
+
+// SetRebuildMark notes that a shard was lost, and is being rebuilt.
+func (d Document) SetRebuildMark(mark string) { d.fields["rebuilt"] = encode(mark) }
+
 // Encode returns the stored form.
 func (d Document) Encode() []byte {
 	f := maps.Clone(d.fields)

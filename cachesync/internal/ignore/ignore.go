@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -21,9 +22,12 @@ import (
 // File is the name of the file of patterns, at the top of the directory.
 const File = ".bucketplaneignore"
 
+// MostBytes is the limit for that file.
+const MostBytes = 1 << 20
+
 // Rules are safe for concurrent use. The zero value ignores nothing.
 type Rules struct {
-	matcher *gitignore.Matcher
+	matchers []*gitignore.Matcher // a path is ignored if any of them says so
 	// ID differs whenever the rules may. It is empty if there are none.
 	ID string
 }
@@ -47,7 +51,7 @@ func Parse(file []byte, patterns []string) (Rules, error) {
 	if err != nil {
 		return Rules{}, sentinel.Mark(sentinel.ErrInvalidIgnore, err)
 	}
-	return Rules{matcher, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, string(text), "\x00", more)))}, nil
+	return Rules{[]*gitignore.Matcher{matcher}, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, string(text), "\x00", more)))}, nil
 }
 
 func checkFile(text string) error {
@@ -78,7 +82,15 @@ func checkPatterns(patterns []string) error {
 
 // Ignores reports whether a path, or a folder that it is in, is left out.
 func (r Rules) Ignores(path string, isFolder bool) bool {
-	return r.matcher != nil && r.matcher.MatchPath(path, isFolder)
+	return slices.ContainsFunc(r.matchers, func(m *gitignore.Matcher) bool { return m.MatchPath(path, isFolder) })
+}
+
+// And returns rules that also ignore whatever others do.
+func (r Rules) And(others Rules) Rules {
+	if strings.Contains(r.ID, others.ID) {
+		return r
+	}
+	return Rules{slices.Concat(r.matchers, others.matchers), r.ID + "+" + others.ID}
 }
 
 // Explain returns the outermost part of an ignored path that is ignored, and the reason.
@@ -88,7 +100,7 @@ func (r Rules) Explain(path string, isFolder bool) (outermost string, why error)
 		if outermost != path || isFolder {
 			asked += "/"
 		}
-		switch match := r.matcher.MatchDetail(asked); {
+		switch match := r.matchers[0].MatchDetail(asked); {
 		case match.Ignored && match.Source == "":
 			return outermost, fmt.Errorf("it is excluded by the pattern %q", match.Pattern)
 		case match.Ignored:

@@ -18,7 +18,7 @@ import (
 type Event struct {
 	// Path is "." if anything may have changed.
 	Path string
-	// Removed says that the path was deleted, and Written that a file's bytes were changed in place.
+	// Removed says that the path was deleted or renamed, and Written that a file's bytes were changed in place.
 	Removed, Written bool
 }
 
@@ -80,7 +80,7 @@ func (s *system) translate(event fsnotify.Event) Event {
 	if event.Has(fsnotify.Rename | fsnotify.Remove) {
 		s.forget(name, event.Has(fsnotify.Rename))
 	}
-	return Event{Path: name, Removed: event.Has(fsnotify.Remove), Written: event.Has(fsnotify.Write)}
+	return Event{Path: name, Removed: event.Has(fsnotify.Remove | fsnotify.Rename), Written: event.Has(fsnotify.Write)}
 }
 
 // forget drops the watches of a folder that has gone. Those in a renamed one would otherwise

@@ -21,10 +21,15 @@ type Pending struct {
 	changes     map[string]activity
 	events      int
 	first, last time.Time
+	// removals counts the synced paths that are gone, and have not come back as after an editor's save.
+	removals    int
 	lastRemoval time.Time
 }
 
-type activity struct{ first, lastWrite time.Time }
+type activity struct {
+	first, lastWrite time.Time
+	removed          bool
+}
 
 // Add notes an event. wasSynced says that the path is a synced file or folder.
 func (p *Pending) Add(e Event, wasSynced bool, now time.Time) {
@@ -39,7 +44,9 @@ func (p *Pending) Add(e Event, wasSynced bool, now time.Time) {
 		a.lastWrite = now
 	}
 	if e.Removed && wasSynced && !seen {
-		p.lastRemoval = now
+		a.removed, p.removals, p.lastRemoval = true, p.removals+1, now
+	} else if a.removed && !e.Removed {
+		a.removed, p.removals = false, p.removals-1
 	}
 	if p.events == 0 {
 		p.first = now
@@ -50,7 +57,12 @@ func (p *Pending) Add(e Event, wasSynced bool, now time.Time) {
 
 // NotBefore returns the earliest time for any sync. A deletion that is still under way is waited
 // for however long it takes, so that the limit on deletions sees all of it at once.
-func (p *Pending) NotBefore() time.Time { return p.lastRemoval.Add(2 * longestQuiet) }
+func (p *Pending) NotBefore() time.Time {
+	if p.removals == 0 {
+		return time.Time{}
+	}
+	return p.lastRemoval.Add(2 * longestQuiet)
+}
 
 // Due returns when to sync the changes, if there are any.
 func (p *Pending) Due() (at time.Time, ok bool) {
@@ -69,6 +81,9 @@ func (p *Pending) Take(all bool, now time.Time) paths.Set {
 		if all || now.Sub(a.first) < mostWait/2 || now.Sub(a.lastWrite) >= longestQuiet {
 			taken[path] = true
 			delete(p.changes, path)
+			if a.removed {
+				p.removals--
+			}
 		}
 	}
 	if p.events, p.first = 0, now; len(p.changes) > 0 {

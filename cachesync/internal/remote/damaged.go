@@ -120,6 +120,11 @@ func (s Survey) readShards(ctx context.Context) error {
 
 // CommitRepairs is [Index.Commit] for an index from [Bucket.OpenDamaged].
 func (x *Index) CommitRepairs(ctx context.Context, updates []*Update, pushIDs []string) error {
+	for _, u := range updates {
+		if x.metaVersion == "" && x.shards[u.Shard].Version == "" { // it may have gone with the meta
+			x.lostShards[u.Shard] = true
+		}
+	}
 	if _, err := x.Commit(ctx, updates, pushIDs); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -70,8 +71,12 @@ func (x sharded) commitShard(ctx context.Context, s *shardWrite) error {
 			}
 		}
 		s.Before = s.document.Version
-		if changed, err := x.bucket.apply(ctx, s.document.Document, s.updates, rereads == 1); err != nil || !changed {
+		isLost := x.lostShards[s.Name] && s.Before == ""
+		if changed, err := x.bucket.apply(ctx, s.document.Document, s.updates, rereads == 1); err != nil || (!changed && !isLost) {
 			return err
+		}
+		if isLost {
+			s.document.SetRebuildMark(rand.Text())
 		}
 		s.written = true
 		s.document.Version, err = x.bucket.writeBytes(ctx, key, s.document.Encode(), s.Before) // an emptied shard too: it is never deleted
@@ -93,7 +98,7 @@ func (x sharded) commitMeta(ctx context.Context, shards []*shardWrite) error {
 		// An emptied shard is checked after the meta was read. In the other order, a
 		// peer's commit in between would be unlisted, and its files deleted everywhere.
 		for _, s := range shards {
-			if len(s.document.Entries) > 0 {
+			if len(s.document.Entries) > 0 || x.lostShards[s.Name] { // peers must see a rebuilt one's mark
 				x.meta.Partitions[s.Name] = true
 			} else if x.meta.Partitions[s.Name] {
 				now, err := b.stat(ctx, b.folder+index.ShardKey(s.Name))

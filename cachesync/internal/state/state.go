@@ -43,6 +43,8 @@ type State struct {
 	Mounts map[string]string `json:"mounts,omitempty"`
 	// Shards has the version of each shard that holds nothing more to pull.
 	Shards map[string]driver.Version `json:"shards"`
+	// Rebuilds has the mark of each shard that a repair has rebuilt, as last seen.
+	Rebuilds map[string]string `json:"rebuilds,omitempty"`
 	// Files has the base of each path.
 	Files map[string]Base `json:"files"`
 	// Journal has each path that an unfinished push may have written.
@@ -181,6 +183,14 @@ func (s *State) ForgetCaughtUp() {
 	for shard := range s.Shards {
 		s.SetCaughtUp(shard, "")
 	}
+}
+
+// SetRebuild notes a shard's mark.
+func (s *State) SetRebuild(shard, mark string) {
+	if s.Rebuilds == nil {
+		s.Rebuilds = map[string]string{}
+	}
+	s.Rebuilds[shard], s.changed = mark, true
 }
 
 // SetIgnoreRules notes the rules that the bases' Ignored now goes by.

@@ -14,6 +14,7 @@ type bookkeeping struct {
 	changedFiles, changedShards paths.Set
 	// These count the bases in each folder and in each shard.
 	inFolder, inShard map[string]int
+	ignored           int
 }
 
 func (s *State) startBookkeeping() *State {
@@ -31,6 +32,9 @@ func (b *bookkeeping) count(path string, base Base, step int) {
 	for folder := range paths.Parents(path) {
 		setEntry(b.inFolder, folder, b.inFolder[folder]+step)
 	}
+	if base.Ignored {
+		b.ignored += step
+	}
 	shard := base.ShardOf(path)
 	setEntry(b.inShard, shard, b.inShard[shard]+step)
 }
@@ -38,6 +42,9 @@ func (b *bookkeeping) count(path string, base Base, step int) {
 func (b *bookkeeping) markSaved() {
 	b.changed, b.changedFiles, b.changedShards = false, paths.Set{}, paths.Set{}
 }
+
+// CountSynced returns how many files have a base, and are not ignored.
+func (s *State) CountSynced() int { return len(s.Files) - s.ignored }
 
 // Folders yields each folder that has a synced file in it, at any depth.
 func (s *State) Folders() iter.Seq[string] { return maps.Keys(s.inFolder) }

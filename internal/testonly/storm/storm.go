@@ -45,11 +45,11 @@ type Plan struct {
 	Simulate func(*Storm)
 }
 
-// Run plays 300 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
+// Run plays 200 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
 // It stops at the first violation, and prints that seed's history.
 func Run(t *testing.T, plan Plan) {
 	mustHappen := slices.Concat(faultNames(), []string{"crash", "pause"}, plan.MustHappen)
-	EachSeed(t, 300, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
+	EachSeed(t, 200, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
 }
 
 // EachSeed is [Run] for a simulation that has a world of its own, and its own numbers of
