@@ -77,6 +77,6 @@ func TestTheREADMEsExampleCountsUp(t *testing.T) {
 		run.Dir = dir
 		output, err := run.CombinedOutput()
 		require.NoError(t, err, "%s", output)
-		require.Equal(t, "the only writer, under fence "+fence+"\n", string(output))
+		require.Equal(t, "committed entry "+fence+" under fence "+fence+"\n", string(output))
 	}
 }

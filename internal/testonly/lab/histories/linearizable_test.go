@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -30,16 +28,10 @@ var (
 )
 
 func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
-	run, seed := short, rand.Uint64()
-	if os.Getenv("BUCKETPLANE_TORTURE") == "1" {
+	run, seed := short, rig.Seed(t)
+	if rig.IsTorture() {
 		run = long
 	}
-	if given := os.Getenv("BUCKETPLANE_SEED"); given != "" {
-		var err error
-		seed, err = strconv.ParseUint(given, 10, 64)
-		require.NoError(t, err)
-	}
-	t.Log("seed", seed)
 
 	// Not t.Parallel, which allows one test a core: these mostly wait.
 	var total tally

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/lab/pusher"
 )
 
 var sharedKeys = []string{"tea", "coffee"}
@@ -86,30 +85,15 @@ func (w *world) request() {
 	}
 }
 
-// push uses a new checkout, since a cache migrates the root's records on its first push only.
 func (w *world) push(d *controlplane.Datastore, namespace, dir string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	// An ordinary record gives the migration something to move.
-	if err := d.Root().Put(ctx, "notes/"+namespace, []byte("ordinary")); err != nil {
-		return err
-	}
-	cache, err := cachesync.New(d, cachesync.Config{Dir: dir, Namespace: namespace})
-	if err != nil {
-		return err
-	}
-	if _, err := cache.Pull(ctx, cachesync.Options{}); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "checkout"), []byte(dir), 0o600); err != nil {
-		return err
-	}
-	result, err := cache.Push(ctx, cachesync.Options{})
+	move, err := pusher.FirstPush(ctx, d, namespace, dir)
 	if err != nil {
 		return err
 	}
 	w.figures.add("pushes", 1)
-	w.figures.add("records moved by pushes", len(result.Migration.Moved))
+	w.figures.add("records moved by pushes", len(move.Moved))
 	return nil
 }
 

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/anystore"
-	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/lab/pusher"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -74,28 +74,13 @@ func pushUntilKilled(url, namespace, scratch string) error {
 
 func pushOnce(ctx context.Context, d *controlplane.Datastore, namespace, dir string) error {
 	defer os.RemoveAll(dir)
-	// An ordinary record gives the migration something to move. Its bytes never
-	// change, so it cannot conflict with the copy from the push before.
-	if err := d.Root().Put(ctx, "notes/"+namespace, []byte("ordinary")); err != nil {
-		return err
-	}
-	cache, err := cachesync.New(d, cachesync.Config{Dir: dir, Namespace: namespace})
-	if err != nil {
-		return err
-	}
-	if _, err := cache.Pull(ctx, cachesync.Options{}); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "checkout"), []byte(dir), 0o600); err != nil {
-		return err
-	}
-	result, err := cache.Push(ctx, cachesync.Options{})
+	move, err := pusher.FirstPush(ctx, d, namespace, dir)
 	if err != nil {
 		return err
 	}
 	fmt.Println(pushed)
-	sawFence := slices.ContainsFunc(result.Migration.Kept, func(key string) bool { return strings.HasPrefix(key, "writer/fence-") })
-	if sawFence && len(result.Migration.Moved) > 0 {
+	sawFence := slices.ContainsFunc(move.Kept, func(key string) bool { return strings.HasPrefix(key, "writer/fence-") })
+	if sawFence && len(move.Moved) > 0 {
 		fmt.Println(migrated)
 	}
 	return nil

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -30,16 +27,10 @@ var (
 )
 
 func TestOneWriterAtATimeThroughKillsPausesPartitionsAndPushes(t *testing.T) {
-	run, seed := short, rand.Uint64()
-	if os.Getenv("BUCKETPLANE_TORTURE") == "1" {
+	run, seed := short, rig.Seed(t)
+	if rig.IsTorture() {
 		run = long
 	}
-	if given := os.Getenv("BUCKETPLANE_SEED"); given != "" {
-		var err error
-		seed, err = strconv.ParseUint(given, 10, 64)
-		require.NoError(t, err)
-	}
-	t.Log("seed", seed)
 
 	// Not t.Parallel, which allows one test a core: these mostly wait.
 	var worlds sync.WaitGroup
