@@ -87,8 +87,8 @@ func allowPerSecond(most int) faultstore.Fault {
 	}
 }
 
-// oneWriteASecond throttles, as GCS does, a write to a key that was written within the last
-// second. It does so before it looks at the write's condition.
+// oneWriteASecond throttles, as GCS does, a write to a key that has had one within the last
+// second, even one that was refused. It does so before it looks at the write's condition.
 func oneWriteASecond() faultstore.Fault {
 	var mu sync.Mutex
 	written := map[string]time.Time{}
@@ -98,11 +98,8 @@ func oneWriteASecond() faultstore.Fault {
 		if time.Since(written[r.Key]) < time.Second {
 			return faultstore.Throttle()(ctx, r, send)
 		}
-		err := send(ctx)
-		if err == nil {
-			written[r.Key] = time.Now()
-		}
-		return err
+		written[r.Key] = time.Now()
+		return send(ctx)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // writeIDName is the metadata that tells one call's write from any other.
@@ -42,22 +43,36 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 	o := driver.WriteOptions{Condition: w.condition, Metadata: map[string]string{writeIDName: id}}
 	maps.Copy(o.Metadata, w.metadata)
 
-	send := c.sendWhole
-	if c.isLarge(w.body.Size()) && w.mayBeParted && c.partWriter() != nil {
-		send = c.sendInParts
-	}
-	stored, lost, err := send(ctx, w, o)
-
-	// A conditional write that was throttled to the end may have been losing a race all along.
-	crowdedOut := err != nil && w.condition.Kind != driver.Always && failure.Classify(err).Outcome == driver.NotApplied
+	send, rounds := c.sendWhole, 1
+	gate := flow.GateOf(ctx)
 	switch {
-	case err == nil || (!lost && !crowdedOut):
-		return stored.Version, err
-	case w.once:
-		return "", unknown(err)
+	case c.isLarge(w.body.Size()) && w.mayBeParted && c.partWriter() != nil:
+		send = c.sendInParts
+	case gate != nil && !c.attemptsAreFixed:
+		rounds = mostRounds
 	}
-	return c.settle(ctx, w, id, lost, err)
+	for round := 1; ; round++ {
+		stored, lost, err := send(ctx, w, o)
+
+		// A conditional write that was throttled to the end may have been losing a race all along.
+		crowdedOut := err != nil && w.condition.Kind != driver.Always && failure.Classify(err).Outcome == driver.NotApplied
+		switch {
+		case err == nil || (!lost && !crowdedOut):
+			return stored.Version, err
+		case w.once:
+			return "", unknown(err)
+		}
+		progress := gate.Progress()
+		version, err := c.settle(ctx, w, id, lost, err)
+		// If the bucket answers and the race is still open, the key is only busy with other racers.
+		if err == nil || lost || errors.Is(err, ErrConflict) || gate.Progress() == progress || round == rounds {
+			return version, err
+		}
+	}
 }
+
+// mostRounds is how often a sync's write to a busy key gets a new set of attempts.
+const mostRounds = 4
 
 // sendWhole stores a body with one request. lost is as for retry.
 func (c *client) sendWhole(ctx context.Context, w write, o driver.WriteOptions) (stored driver.Attrs, lost bool, err error) {
