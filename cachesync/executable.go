@@ -17,7 +17,7 @@ func (d *directory) bitHasChanged(executable bool, base state.Base) bool {
 // bitToPull returns the bit that the file gets, or none if it keeps its own.
 func (c *change) bitToPull(goal plan.Goal) index.Bit {
 	bit := c.Entry.Executable.Or(c.base.Executable)
-	if bit != c.base.Executable || !c.local.Exists() || (goal == plan.Restore && c.Entry.Executable != index.NoBit) {
+	if bit != c.base.Executable || (bit && !c.local.Exists()) || (goal == plan.Restore && c.Entry.Executable != index.NoBit) {
 		return index.BitOf(bit)
 	}
 	return index.NoBit

@@ -25,7 +25,7 @@ func TestSimulation(t *testing.T) {
 	if testing.Short() {
 		seeds = 40
 	}
-	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs"}
+	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts"}
 	storm.EachSeed(t, seeds, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)
 		w.run()

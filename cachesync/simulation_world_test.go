@@ -36,6 +36,8 @@ type world struct {
 	// notice. A text then counts as safe in a trash.
 	bucketWentBack bool
 	legacy         bool
+	// padding, if any, makes the texts of one path go in parts, and come in ranges.
+	padding string
 
 	mu       sync.Mutex
 	wanted   map[string]string   // each text that nobody has given up, and its path
@@ -49,6 +51,9 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), bucket: faultstore.New(faultstore.Config{}),
 		wanted: map[string]string{}, written: map[string][]string{}, requests: map[string]uint64{}, counts: map[string]int{},
+	}
+	if w.random.IntN(3) == 0 {
+		w.bucket, w.padding = rig.WithParts(w.bucket, 200), strings.Repeat(".", 400)
 	}
 	w.raw, _ = rawdriver.Of(w.bucket)
 	if w.legacy = w.random.IntN(4) == 0; w.legacy {
@@ -81,6 +86,9 @@ func (u *user) carry(ctx context.Context, r faultstore.Request, send func(contex
 
 	w.mu.Lock()
 	w.counts["requests"]++
+	if r.Op == faultstore.WritePart {
+		w.counts["parts"]++
+	}
 	_, diskErr := u.memory.Lstat(u.dir)
 	dead, faulty, forcing := u.dead || diskErr != nil, u.faulty, u.forcing
 	u.requestsLeft--
@@ -131,6 +139,9 @@ func (w *world) newText(u *user, path string) string {
 	w.mu.Lock()
 	old := slices.DeleteFunc(slices.Clone(w.written[path]), func(text string) bool { return w.wanted[text] != "" })
 	text, event := fmt.Sprintf("%s-%d", path, len(w.written[path])), "edits"
+	if path == simulatedPaths[1] {
+		text += w.padding
+	}
 	if len(old) > 0 && u.random.IntN(3) == 0 {
 		text, event = old[u.random.IntN(len(old))], "bytes that came back"
 	} else {
@@ -239,7 +250,7 @@ func (w *world) note(event, format string, args ...any) { // any: as for fmt
 func (w *world) fail(format string, args ...any) { // any: as for fmt
 	var history strings.Builder
 	for _, line := range w.history {
-		history.WriteString(line() + "\n")
+		history.WriteString(strings.ReplaceAll(line(), strings.Repeat(".", 400), "…") + "\n")
 	}
 	w.t.Fatalf("seed %d: %s\n%s", w.seed, fmt.Sprintf(format, args...), &history)
 }

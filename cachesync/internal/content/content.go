@@ -6,9 +6,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"hash"
 	"hash/maphash"
 	"io"
 	"strings"
+	"sync"
 )
 
 const blockSize = 256 << 10
@@ -45,10 +47,9 @@ func Copy(ctx context.Context, w io.Writer, r io.Reader, expect int64) (Content,
 		if err != nil {
 			return Content{}, err
 		}
-		if _, err := w.Write(block[:n]); err != nil {
+		if err := writeAndHash(w, sum, block[:n]); err != nil {
 			return Content{}, err
 		}
-		sum.Write(block[:n])
 		c.Size += int64(n)
 		c.blocks = append(c.blocks, maphash.Bytes(blockSeed, block[:n]))
 		if last {
@@ -59,6 +60,19 @@ func Copy(ctx context.Context, w io.Writer, r io.Reader, expect int64) (Content,
 			return Content{}, err
 		}
 	}
+}
+
+// writeAndHash does the two side by side for a whole block, since each keeps a core busy.
+func writeAndHash(w io.Writer, sum hash.Hash, block []byte) error {
+	var hashing sync.WaitGroup
+	defer hashing.Wait()
+	if len(block) == blockSize {
+		hashing.Go(func() { sum.Write(block) })
+	} else {
+		sum.Write(block)
+	}
+	_, err := w.Write(block)
+	return err
 }
 
 // fill is io.ReadFull, but the end of the data is no error, so that it cannot be

@@ -89,15 +89,14 @@ func (t *Tree) setAccess(r Replacement) error {
 	if r.Was.isFile() {
 		return r.With.takeAccessOf(r.Was.info)
 	}
-	for folder := path.Dir(r.Path); ; folder = path.Dir(folder) {
-		info, err := t.root.Lstat(folder)
-		if err == nil && info.Mode()&fs.ModeSetgid != 0 {
-			_ = t.root.Lchown(r.With.name, -1, disk.DetailsOf(info).GID) // only a member may
-		}
-		if err == nil || folder == "." {
-			return nil
-		}
+	folder := r.Was.folder
+	if folder == nil {
+		folder, _ = t.root.Lstat(".") // without it there is no group to give
 	}
+	if folder != nil && folder.Mode()&fs.ModeSetgid != 0 {
+		_ = t.root.Lchown(r.With.name, -1, disk.DetailsOf(folder).GID) // only a member may
+	}
+	return nil
 }
 
 // swap takes a last, quick look at the path, and changes it. The tree must be locked.
@@ -145,7 +144,7 @@ func (t *Tree) makeWay(name string, now Local) error {
 		}
 		return t.remove(name)
 	}
-	if info, err := t.root.Lstat(path.Dir(name)); err == nil && info.IsDir() {
+	if now.inFolder {
 		return nil
 	}
 	for folder := range paths.Parents(name) {

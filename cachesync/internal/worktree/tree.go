@@ -56,6 +56,8 @@ type Local struct {
 	IsDatabase bool
 
 	info      fs.FileInfo // of the file, or of a folder that has its name
+	folder    fs.FileInfo // the innermost of the path's folders that exists, unless that is the top
+	inFolder  bool        // all of its folders exist
 	fileAbove string      // a file that has the name of one of the path's folders
 }
 
@@ -75,11 +77,13 @@ func (t *Tree) Examine(ctx context.Context, path string) (Local, error) {
 // locate is Examine without the reading.
 func (t *Tree) locate(path string) (Local, error) {
 	var info fs.FileInfo
+	var found Local
 	for step := range paths.Steps(path) {
 		var err error
+		found.folder, found.inFolder = info, step == path
 		switch info, err = t.root.Lstat(step); {
 		case errors.Is(err, fs.ErrNotExist):
-			return Local{}, nil
+			return found, nil
 		case err != nil:
 			return Local{}, err
 		case !info.IsDir() && !info.Mode().IsRegular():
@@ -90,7 +94,8 @@ func (t *Tree) locate(path string) (Local, error) {
 			return Local{fileAbove: step}, nil
 		}
 	}
-	return Local{info: info}, nil
+	found.info = info
+	return found, nil
 }
 
 // HasFile reports whether a scan would find a regular file at a path.

@@ -20,10 +20,11 @@ type MinIO struct {
 	client   *s3.Client
 }
 
-// StartMinIO runs a server with no bucket, and waits until it answers.
-func StartMinIO(t testing.TB, program string) *MinIO {
+// StartMinIO runs a server with no bucket, and waits until it answers. Its data goes in a new
+// folder under parent, or with "" under the system's temporary folder.
+func StartMinIO(t testing.TB, program, parent string) *MinIO {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "bucketplane-minio-")
+	dir, err := os.MkdirTemp(parent, "bucketplane-minio-")
 	require.NoError(t, err)
 	address, user := fmt.Sprint("127.0.0.1:", FreePort()), os.Getenv("AWS_ACCESS_KEY_ID")
 	m := &MinIO{Endpoint: "http://" + address}

@@ -83,3 +83,13 @@ func (f tree) requireCopy(t *testing.T, dir string) {
 	}))
 	require.Equal(t, f.files, found)
 }
+
+// roomInMemory returns a folder in memory that has so many bytes free, or else "".
+func roomInMemory(bytes uint64) string {
+	const tmpfs = "/dev/shm"
+	var space syscall.Statfs_t
+	if syscall.Statfs(tmpfs, &space) != nil || space.Bavail*uint64(space.Bsize) < bytes {
+		return ""
+	}
+	return tmpfs
+}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
@@ -104,9 +103,8 @@ func benchGrowth(t *testing.T) {
 // fastScratch returns a folder in memory if there is room for one. On a disk, the
 // flushes take minutes and hide how the rest grows.
 func fastScratch(t *testing.T) (dir, medium string) {
-	const tmpfs, room = "/dev/shm", 3 << 30
-	var space syscall.Statfs_t
-	if syscall.Statfs(tmpfs, &space) != nil || space.Bavail*uint64(space.Bsize) < room {
+	tmpfs := roomInMemory(3 << 30)
+	if tmpfs == "" {
 		return t.TempDir(), "on disk"
 	}
 	dir, err := os.MkdirTemp(tmpfs, "bucketplane-bench-")

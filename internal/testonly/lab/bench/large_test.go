@@ -67,6 +67,22 @@ func (file largeFile) requireIn(t *testing.T, dir string) {
 	require.Equal(t, file.sha256, got)
 }
 
+// timeFlushedCopy measures the least that a pull can take if its file is to outlast a power cut.
+func (file largeFile) timeFlushedCopy(t *testing.T) time.Duration {
+	from, err := os.Open(file.path)
+	require.NoError(t, err)
+	defer from.Close()
+	to, err := os.Create(filepath.Join(t.TempDir(), largeName))
+	require.NoError(t, err)
+	flushDisks()
+	start := time.Now()
+	_, err = io.Copy(to, from)
+	require.NoError(t, errors.Join(err, to.Sync()))
+	took := time.Since(start)
+	require.NoError(t, errors.Join(to.Close(), os.Remove(to.Name())))
+	return took
+}
+
 func benchLargeFile(t *testing.T) {
 	t.Run("race", raceWithLargeFile)
 	t.Run("round-trip", roundTripOfHugeFile)
@@ -82,7 +98,9 @@ type largeRace struct {
 func raceWithLargeFile(t *testing.T) {
 	file, peers := newLargeFile(t, *largeMebibytes<<20), []copier{rcloneCopier(t), s5cmdCopier(t)}
 	push, pull, pullFromGCS := &largeRace{name: "S3 push"}, &largeRace{name: "S3 pull"}, &largeRace{name: "GCS pull"}
+	var flushedCopies []time.Duration
 	for round := range *largeRounds {
+		flushedCopies = append(flushedCopies, file.timeFlushedCopy(t))
 		for tool := range turns(round, 1+len(peers)) {
 			t.Run(fmt.Sprint("round ", round, " tool ", tool), func(t *testing.T) { // its end frees the disk
 				run := func(race *largeRace, direction task, site *rig.Site, dir string) {
@@ -118,6 +136,7 @@ func raceWithLargeFile(t *testing.T) {
 		table.add(race.name, duration(ours), duration(median(race.times[1])), s5cmd, times(ratio(fastest, ours)), mebibytes(race.peak),
 			"no slower, < "+mebibytes(mostPeak), verdict(ours <= fastest && race.peak < mostPeak))
 	}
+	table.add("A local copy and its flush, with no network and no hash", duration(median(flushedCopies)), none, none, none, none, none, none)
 	table.add("The same process, doing nothing", none, none, none, none, mebibytes(idlePeak(t)), none, none)
 	table.print()
 	fmt.Printf("S3 is MinIO. rclone runs with `%s`, and s5cmd with `%s`.\n\n", rcloneForLarge, s5cmdForLarge)

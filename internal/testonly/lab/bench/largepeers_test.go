@@ -4,8 +4,6 @@ package bench
 
 import (
 	"context"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,39 +25,19 @@ type copier func(ctx context.Context, direction task, s *rig.Site, dir string) e
 func rcloneCopier(t *testing.T) copier {
 	program := rig.FindProgram(t, "BUCKETPLANE_RCLONE", "rclone")
 	return func(ctx context.Context, direction task, s *rig.Site, dir string) error {
-		backEnd, settings := ":s3:", []string{
-			"--s3-provider", "Minio", "--s3-endpoint", s.Endpoint, "--s3-region", region,
-			"--s3-access-key-id", accessKey, "--s3-secret-access-key", rig.Secret, "--s3-no-check-bucket", "--s3-no-head",
-		}
-		if s.Kind == rig.GCS {
-			backEnd, settings = ":gcs:", []string{"--gcs-anonymous", "--gcs-endpoint", s.Endpoint + "/storage/v1/"}
-		}
-		return runCopier(ctx, program, slices.Concat([]string{"copyto", "--no-check-dest"}, settings, strings.Fields(rcloneForLarge), ends(direction, backEnd, s, dir)))
+		backEnd, settings := rcloneFlagsFor(s)
+		return runPeer(ctx, program, slices.Concat([]string{"copyto", "--no-check-dest"}, settings, strings.Fields(rcloneForLarge), ends(direction, backEnd, s, dir)))
 	}
 }
 
 func s5cmdCopier(t *testing.T) copier {
 	program := rig.FindProgram(t, "BUCKETPLANE_S5CMD", "s5cmd")
 	return func(ctx context.Context, direction task, s *rig.Site, dir string) error {
-		return runCopier(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "cp"}, strings.Fields(s5cmdForLarge), ends(direction, "s3://", s, dir)))
+		return runPeer(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "cp"}, strings.Fields(s5cmdForLarge), ends(direction, "s3://", s, dir)))
 	}
 }
 
 // ends returns where the large file comes from, and where it goes.
 func ends(direction task, scheme string, s *rig.Site, dir string) []string {
-	local, remote := filepath.Join(dir, largeName), scheme+s.Bucket+"/"+s.Prefix+"/"+namespace+"/"+largeName
-	if direction == pulling {
-		return []string{remote, local}
-	}
-	return []string{local, remote}
-}
-
-func runCopier(ctx context.Context, program string, arguments []string) error {
-	cmd := exec.CommandContext(ctx, program, arguments...)
-	cmd.Env = []string{ // none of the user's settings
-		"RCLONE_CONFIG=" + os.DevNull, "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=" + region, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + rig.Secret,
-	}
-	_, err := output(cmd)
-	return err
+	return fromAndTo(direction, filepath.Join(dir, largeName), scheme+placeOf(s)+"/"+largeName)
 }

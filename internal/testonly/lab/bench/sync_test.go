@@ -30,27 +30,27 @@ func (c contest) best(tools []syncer, name string) (best sample, settings string
 
 func newSyncTable(files tree, where string) *table {
 	title := fmt.Sprintf("%s files of 1 KiB in %d folders, %s: time (requests)", count(files.files), files.files/files.perFolder, where)
-	return newTable(title, "Work", "bucketplane", "rclone", "s5cmd", "The faster peer's settings", "Our round trips", "Times as fast", "Target", "Met")
+	return newTable(title, "Work", "bucketplane", "rclone", "s5cmd", "The faster peer's settings", "Processor time: ours, that peer's", "Times as fast", "Target", "Met")
 }
 
 // row judges our sample, and how many times as fast as the faster peer that is.
 func (c contest) row(tools []syncer, work, target string, met func(our sample, speedup float64) bool) []string {
 	our := typical(c[ours])
-	cells, fastest, settings := []string{work, our.timed()}, time.Hour, ""
+	cells, fastest, settings := []string{work, our.timed()}, sample{elapsed: time.Hour}, ""
 	for _, name := range []string{"rclone", "s5cmd"} {
 		best, bestSettings, found := c.best(tools, name)
 		if cells = append(cells, none); found {
 			cells[len(cells)-1] = best.timed()
 		}
-		if found && best.elapsed < fastest {
-			fastest, settings = best.elapsed, "`"+bestSettings+"`"
+		if found && best.elapsed < fastest.elapsed {
+			fastest, settings = best, "`"+bestSettings+"`"
 		}
 	}
-	speedup, judged := ratio(fastest, our.elapsed), none
+	speedup, judged := ratio(fastest.elapsed, our.elapsed), none
 	if met != nil {
 		judged = verdict(met(our, speedup))
 	}
-	return append(cells, settings, count(our.roundTrips), times(speedup), target, judged)
+	return append(cells, settings, duration(our.processor)+", "+duration(fastest.processor), times(speedup), target, judged)
 }
 
 func timesAsFast(least float64) func(sample, float64) bool {

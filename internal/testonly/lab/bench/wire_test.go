@@ -5,6 +5,7 @@ package bench
 import (
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -80,6 +81,7 @@ type sample struct {
 	elapsed    time.Duration
 	requests   int
 	roundTrips int
+	processor  time.Duration // that the processes which it ran have used
 }
 
 // measure runs work, which must succeed. Requests that it leaves running in the
@@ -87,18 +89,25 @@ type sample struct {
 func (w *wire) measure(t *testing.T, work func() error) sample {
 	t.Helper()
 	w.take()
-	start := time.Now()
+	start, usedBefore := time.Now(), usedByChildren()
 	err := work()
 	elapsed := time.Since(start)
 	require.NoError(t, err)
 	requests := slices.DeleteFunc(w.take(), func(r request) bool { return r.arrived.Before(start) })
-	return sample{elapsed, len(requests), roundTrips(requests)}
+	return sample{elapsed, len(requests), roundTrips(requests), usedByChildren() - usedBefore}
+}
+
+// usedByChildren returns the processor time of the child processes that have ended.
+func usedByChildren() time.Duration {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used) // it fails only for a wrong argument
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
 // span is the sample of requests that no call of ours encloses, as the proxy saw them.
 func span(requests []request) sample {
 	first := slices.MinFunc(requests, func(a, b request) int { return a.arrived.Compare(b.arrived) })
-	return sample{requests[len(requests)-1].answered.Sub(first.arrived), len(requests), roundTrips(requests)}
+	return sample{requests[len(requests)-1].answered.Sub(first.arrived), len(requests), roundTrips(requests), 0}
 }
 
 // roundTrips is the length of the longest chain of requests in which each arrived
@@ -115,16 +124,17 @@ func roundTrips(requests []request) (n int) {
 
 // typical returns the median of each figure.
 func typical(samples []sample) sample {
-	var elapsed []time.Duration
+	var elapsed, processor []time.Duration
 	var requests, trips []int
 	for _, s := range samples {
 		elapsed, requests, trips = append(elapsed, s.elapsed), append(requests, s.requests), append(trips, s.roundTrips)
+		processor = append(processor, s.processor)
 	}
-	return sample{median(elapsed), median(requests), median(trips)}
+	return sample{median(elapsed), median(requests), median(trips), median(processor)}
 }
 
 func (s sample) plus(other sample) sample {
-	return sample{s.elapsed + other.elapsed, s.requests + other.requests, s.roundTrips + other.roundTrips}
+	return sample{s.elapsed + other.elapsed, s.requests + other.requests, s.roundTrips + other.roundTrips, s.processor + other.processor}
 }
 
 // timed is a cell with the time, and the requests in brackets.

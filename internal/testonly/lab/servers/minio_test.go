@@ -85,7 +85,7 @@ func TestAMinIOThatIgnoresCreateOnlyGetsNoLease(t *testing.T) {
 
 // startMinIO runs a server with one bucket, on loopback, until the test ends.
 func startMinIO(t *testing.T, program string) server {
-	minIO := rig.StartMinIO(t, program)
+	minIO := rig.StartMinIO(t, program, "")
 	minIO.StopAfter(t)
 	return server{endpoint: minIO.Endpoint, bucket: minIO.NewSite(t).Bucket, warnings: []string{"conditional-delete"}}
 }
