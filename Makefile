@@ -21,17 +21,26 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 
-.PHONY: test lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
+.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
 .NOTPARALLEL:
 
-# Some tests drive programs that they build. The race detector would see only the tests' own
-# code there, and the emulators, so it is left out. Most tests wait, so three packages run at once.
-test: export GORACE := atexit_sleep_ms=0
+# The race detector makes tests several times as slow. So the packages with sweeps and
+# simulations run whole without it, and with -short under it; make race leaves nothing out.
+# The tests of the command, and the stories, drive programs that it would not see.
+SWEEPING := ./cachesync ./commitlog ./conformance ./controlplane ./lease
+DRIVING  := ./cmd/bucketplane ./internal/testonly/project
+TEST     := test -count=1 -timeout 30m -p 4
+export GORACE := atexit_sleep_ms=0
+
 test: $(MINISTACK)/installed $(RELEASED)/bucketplane
-	go test -race -p 3 -count=1 -timeout 30m $$(go list ./... | grep -v '/cmd/bucketplane$$')
-	go -C $(LAB) test -race -count=1 -timeout 30m $$(go -C $(LAB) list ./... | grep -v 'story$$')
-	go test -count=1 -timeout 30m ./cmd/bucketplane
-	go -C $(LAB) test -count=1 -timeout 30m ./story ./kvstory
+	go $(TEST) $(DRIVING) $(SWEEPING)
+	go $(TEST) -race -short -skip '^Example' $(SWEEPING)
+	go $(TEST) -race $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
+	go -C $(LAB) $(TEST) ./...
+
+race: $(MINISTACK)/installed $(RELEASED)/bucketplane
+	go $(TEST) -race $(SWEEPING)
+	go -C $(LAB) $(TEST) -race ./histories
 
 lint: $(LINTER)/golangci-lint
 	go build ./...
@@ -57,7 +66,7 @@ dist:
 model:
 	sh internal/testonly/model/check.sh
 
-torture: simulation histories story kvstory planted fuzz
+torture: race simulation histories story kvstory planted fuzz
 
 simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease

@@ -165,6 +165,7 @@ func TestEachConflictSaysItsKindAndIsSettledAloneEitherWay(t *testing.T) {
 }
 
 func TestSettlingOneConflictIsSafeAgainstAKill(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for path := range conflictKinds {
 		for _, keep := range []cachesync.Resolution{cachesync.KeepLocal, cachesync.KeepRemote} {

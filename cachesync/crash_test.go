@@ -91,6 +91,7 @@ func readyToPush(t *testing.T, site *rig.Site, kind string) *cache {
 }
 
 func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {
@@ -112,6 +113,7 @@ func TestAPushStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 }
 
 func TestAPusherThatNeverReturnsWedgesNobody(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for _, kind := range []string{"fresh", "sharded", "legacy"} {
 		t.Run(kind, func(t *testing.T) {

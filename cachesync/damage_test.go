@@ -16,6 +16,7 @@ import (
 )
 
 func TestAnIndexThatCannotBeReadDeletesNothing(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for name, fault := range map[string]func(*rig.Exchange){
 		"504":       func(x *rig.Exchange) { x.Fail(http.StatusGatewayTimeout, "GatewayTimeout", "upstream") },

@@ -25,6 +25,7 @@ type sample struct {
 }
 
 func TestSwampsBucketsArePulledAndStayInTheirFormat(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	paths, err := filepath.Glob("../testdata/buckets/*.json")
 	require.NoError(t, err)

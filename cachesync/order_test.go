@@ -24,6 +24,7 @@ func requireUnderEitherName(t *testing.T, site *rig.Site, n int) {
 }
 
 func TestARenamedFolderIsUnderOneOfItsNamesWhereverThePushStops(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for _, legacy := range []bool{false, true} {
 		t.Run(fmt.Sprint("legacy ", legacy), func(t *testing.T) {

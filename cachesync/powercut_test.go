@@ -17,6 +17,7 @@ type powerCut = func(*memdisk.Disk, func()) (ended bool)
 func forgetEverything(bool) bool { return false }
 
 func TestAPowerCutInAPullLosesNothingAndIsNotTakenForTheUsersEdits(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		before, after      files

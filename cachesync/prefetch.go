@@ -8,6 +8,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
+	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
@@ -74,7 +75,7 @@ func (f *earlyFetch) isPlainlyNew(path string) bool {
 func (f *earlyFetch) fetch() {
 	for file := f.next(); file != nil; file = f.next() {
 		if f.tree.StampOf(file.path) == "" {
-			object, err := f.bucket.Download(f.ctx, file.path, file.entry, file, file.reset)
+			object, err := f.bucket.Download(flow.ForFile(f.ctx, file.entry.Size), file.path, file.entry, file, file.reset)
 			if err == nil { // otherwise the pull tries again, and reports what happens
 				file.object = object
 			}

@@ -21,12 +21,8 @@ import (
 // lost replies and accidents. It checks that no edit is lost unless a user chose that, and
 // that the caches converge. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
-	seeds := uint64(200)
-	if testing.Short() {
-		seeds = 40
-	}
 	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts"}
-	storm.EachSeed(t, seeds, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
+	storm.EachSeed(t, 300, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)
 		w.run()
 		return w.counts

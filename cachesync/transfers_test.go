@@ -58,8 +58,12 @@ func TestASyncOnASlowLineSendsLittleTwiceAndKeepsTheLease(t *testing.T) {
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, hold.Release(t.Context())) }()
 
+		spread := files{} // over many shards, so that a pull also fetches early
+		for path, data := range filesOfSize("d", count, size) {
+			spread[path[len("d/"):]+"/f"] = data
+		}
 		for _, run := range []func(context.Context, cachesync.Options) (cachesync.Result, error){
-			newMemoryCache(t, d).write(filesOfSize("d", count, size)).Push, newMemoryCache(t, d).Pull,
+			newMemoryCache(t, d).write(spread).Push, newMemoryCache(t, d).Pull,
 		} {
 			line.carried.Store(0)
 			result, err := run(hold.Context(), plainly)

@@ -51,7 +51,12 @@ func trackUploads(ctx context.Context, s *session) context.Context {
 	}
 	for _, entry := range entries {
 		name := uploadNotesFolder + "/" + entry.Name()
-		if upload, ours := notes.read(name); ours {
+		upload, ours, err := notes.read(name)
+		if err != nil {
+			s.report.warn(name, fmt.Errorf("this note of an unfinished upload could not be read: %w", err))
+			continue
+		}
+		if ours {
 			err := rawdriver.Abort(ctx, s.datastore, upload)
 			if pace.Ended(ctx) != nil {
 				break
@@ -70,17 +75,17 @@ func trackUploads(ctx context.Context, s *session) context.Context {
 
 // read reports false for a note that is another directory's, or was cut short. No part is sent
 // before its note is whole.
-func (n uploadNotes) read(name string) (upload unfinished.Upload, ours bool) {
+func (n uploadNotes) read(name string) (upload unfinished.Upload, ours bool, err error) {
 	const longestNote = 64 << 10
 	if info, err := n.root.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > longestNote {
-		return upload, false
+		return upload, false, err
 	}
 	var note uploadNote
 	data, err := disk.ReadFile(n.root, name)
 	if err != nil || json.Unmarshal(data, &note) != nil {
-		return upload, false
+		return upload, false, err
 	}
-	return unfinished.Upload{Key: note.Key, ID: note.ID}, note.Datastore == n.datastore && note.Directory == n.directory && note.ID != ""
+	return unfinished.Upload{Key: note.Key, ID: note.ID}, note.Datastore == n.datastore && note.Directory == n.directory && note.ID != "", nil
 }
 
 func noteName(upload unfinished.Upload) string {

@@ -41,7 +41,9 @@ type world struct {
 // everywhere runs a scenario on each back end, and on a store with only the five methods.
 func everywhere(t *testing.T, scenario func(world)) {
 	t.Parallel()
-	rig.Each(t, func(t *testing.T, site *rig.Site) { scenario(world{T: t, Site: site}) })
+	if !testing.Short() {
+		rig.Each(t, func(t *testing.T, site *rig.Site) { scenario(world{T: t, Site: site}) })
+	}
 	t.Run("five methods", func(t *testing.T) { scenario(world{t, rig.New(t, rig.Memory), true}) })
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
 )
 
@@ -46,6 +47,7 @@ func (b flawed) List(ctx context.Context, o driver.ListOptions) (driver.Page, er
 }
 
 func TestAFlawedDriverFails(t *testing.T) {
+	rig.Slow(t)
 	for flaw, reason := range map[string]string{
 		"round-trip": "Age", "driver-metadata": "lost reply", "driver-swap": "stale version", "driver-folders": "by folder",
 	} {

@@ -79,6 +79,7 @@ func TestAPushThatMovesEveryRootRecordFails(t *testing.T) {
 }
 
 func TestAPushThatCopiesChangesOrDropsAnyDatastoreWideRecordFails(t *testing.T) {
+	rig.Slow(t)
 	synctest.Test(t, func(t *testing.T) {
 		for _, prefix := range []string{"_control/writer/", "_control/lineage/", "_control/datastore-format"} {
 			site := rig.New(t, rig.Memory)
@@ -189,6 +190,7 @@ func (s losesEmptyRecords) Get(ctx context.Context, key string) ([]byte, error) 
 }
 
 func TestAStoreThatBreaksTheContractFails(t *testing.T) {
+	rig.Slow(t)
 	for name, c := range map[string]struct {
 		wrap        func(store) store
 		fails, says string

@@ -98,6 +98,7 @@ func TestThePushCaseRunsAgainAndBesideALeaseProbe(t *testing.T) {
 }
 
 func TestWithoutAHookThePushCaseIsSkippedAndOnlyADeclarationFails(t *testing.T) {
+	rig.Slow(t)
 	synctest.Test(t, func(t *testing.T) {
 		for hook, remove := range map[string]func(*conformance.Harness){
 			"OpenNamespacedSyncFixture":     func(h *conformance.Harness) { h.OpenNamespacedSyncFixture = nil },

@@ -258,6 +258,7 @@ func (b swapsInTwoSteps) Write(ctx context.Context, key string, body *io.Section
 }
 
 func TestAFaultIsNamedWithItsFix(t *testing.T) {
+	rig.Slow(t)
 	for name, c := range faults {
 		inFakeTime(t, name, func(t *testing.T) {
 			f := newFaulty(t)

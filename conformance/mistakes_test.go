@@ -213,6 +213,7 @@ func (b metadataMerger) Write(ctx context.Context, key string, body *io.SectionR
 
 // A model wrote the mistakes above without seeing the suite's cases.
 func TestAMistakeThatAnAuthorCouldMakeFails(t *testing.T) {
+	rig.Slow(t)
 	for name, mistaken := range authorsMistakes {
 		inFakeTime(t, name, func(t *testing.T) {
 			h := mistaken(t)

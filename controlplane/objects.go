@@ -52,9 +52,8 @@ const ownMetadata = "bucketplane-"
 
 // Open returns one version of an object as a stream, or [ErrNotFound]. The caller closes it, and
 // ctx must last until then. A broken connection is resumed where it stopped, for as long as that
-// makes progress. An object of over 16 MiB is fetched over several connections, for which a
-// datastore keeps at most 20 MiB in memory. If the object has changed when one of these requests
-// is made, reading fails with [ErrConflict] or [ErrNotFound].
+// makes progress. If the object has changed by then, reading fails with [ErrConflict] or
+// [ErrNotFound]. To stop a Read from another goroutine, end ctx.
 func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectInfo, error) {
 	s := &span{client: o.client, key: o.client.prefix + key}
 	err := o.client.call(ctx, "read", s.key, o.checkKey(key), func(ctx context.Context) error {

@@ -24,6 +24,8 @@ const (
 	abortLimit = 2 * time.Second
 )
 
+var errNotNoted = errors.New("the upload could not be noted on the disk")
+
 // partedWrite is one write of a large object.
 type partedWrite struct {
 	*client
@@ -51,7 +53,7 @@ func (c *client) sendInParts(ctx context.Context, w write, o driver.WriteOptions
 // mayBeAboutParts reports whether a plain write might succeed where parts were refused. A policy
 // can allow the one and not the other, and so can a service.
 func mayBeAboutParts(err error) bool {
-	return err != nil && !failure.MayPass(err) && !errors.Is(err, errBody) &&
+	return err != nil && !failure.MayPass(err) && !errors.Is(err, errBody) && !errors.Is(err, errNotNoted) && !errors.Is(err, ErrOutcomeUnknown) &&
 		!errors.Is(err, ErrConflict) && !errors.Is(err, ErrBucketNotFound) && !errors.Is(err, failure.ErrCredentials)
 }
 
@@ -94,7 +96,7 @@ func (p *partedWrite) upload(ctx context.Context) (stored driver.Attrs, err erro
 
 	tracker, name := unfinished.TrackerOf(ctx), unfinished.Upload{Key: p.key[len(p.prefix):], ID: upload.ID()}
 	if err = tracker.Began(name); err != nil {
-		err = failure.Permanent(fmt.Errorf("noting the upload: %w", err))
+		err = failure.Permanent(fmt.Errorf("%w: %w", errNotNoted, err))
 	} else {
 		stored, err = p.fill(ctx, upload)
 	}

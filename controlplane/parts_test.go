@@ -14,6 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
@@ -41,7 +42,7 @@ func countOf(h *faultstore.Handle, op faultstore.Op) (n int) {
 }
 
 func readObject(ctx context.Context, d *controlplane.Datastore, key string) (string, error) {
-	body, _, err := d.Objects().Open(ctx, key)
+	body, _, err := d.Objects().Open(flow.Gated(ctx), key) // as a sync does
 	if err != nil {
 		return "", err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -82,7 +83,7 @@ func TestALargeDownloadUsesSeveralConnections(t *testing.T) {
 		h.Inject(faultstore.Rule{Fault: faultstore.Delay(time.Second)})
 		for range 2 { // the first gives its memory back
 			start := time.Now()
-			body, _, err := h.Objects().Open(t.Context(), "f")
+			body, _, err := h.Objects().Open(flow.Gated(t.Context()), "f")
 			require.NoError(t, err)
 			data, err := io.ReadAll(iotest.OneByteReader(body))
 			require.NoError(t, err)
@@ -97,7 +98,7 @@ func TestALargeDownloadNeverMixesTwoVersions(t *testing.T) {
 		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
 			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 			require.NoError(t, err)
-			body, _, err := bucket.Objects().Open(t.Context(), "f")
+			body, _, err := bucket.Objects().Open(flow.Gated(t.Context()), "f")
 			require.NoError(t, err)
 			defer body.Close()
 			_, err = bucket.Objects().Put(t.Context(), "f", rig.Body(replacement), nil)
@@ -115,7 +116,7 @@ func TestADownloadThatNobodyReadsHoldsNoOtherUp(t *testing.T) {
 		require.NoError(t, err)
 		var bodies []io.ReadCloser
 		for range 2 {
-			body, _, err := bucket.Objects().Open(t.Context(), "f")
+			body, _, err := bucket.Objects().Open(flow.Gated(t.Context()), "f")
 			require.NoError(t, err)
 			defer body.Close()
 			_, err = io.ReadFull(iotest.OneByteReader(body), make([]byte, 5))
@@ -126,4 +127,18 @@ func TestADownloadThatNobodyReadsHoldsNoOtherUp(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, tenParts[5:], string(rest))
 	})
+}
+
+func TestOutsideASyncAnOpenObjectIsReadWholeEvenIfItIsReplaced(t *testing.T) {
+	objects, content := rig.WithParts(faultstore.New(faultstore.Config{}), 80).Objects(), rig.Noise(1000)
+	_, err := objects.Put(t.Context(), "f", rig.Body(content), nil)
+	require.NoError(t, err)
+	body, _, err := objects.Open(t.Context(), "f")
+	require.NoError(t, err)
+	defer body.Close()
+	_, err = objects.Put(t.Context(), "f", rig.Body(content+"more"), nil)
+	require.NoError(t, err)
+	read, err := io.ReadAll(iotest.OneByteReader(body))
+	require.NoError(t, err)
+	require.Equal(t, content, string(read))
 }

@@ -35,7 +35,7 @@ func beginReadAhead(first *span) *readAhead {
 	if !c.rangeMemory.TryAcquire(worthwhile) {
 		return nil
 	}
-	ctx, cancel := context.WithCancel(flow.Gated(first.ctx))
+	ctx, cancel := context.WithCancel(first.ctx)
 	r := &readAhead{cancel: cancel, requested: first.next, delivered: first.next,
 		object: span{client: c, ctx: ctx, key: first.key, attrs: first.attrs, onlyRanges: true}}
 	for range worthwhile {

@@ -46,6 +46,7 @@ func TestAKeyFits1024BytesWithItsPrefix(t *testing.T) {
 }
 
 func TestARecordHoldsAtMost8MiB(t *testing.T) {
+	rig.Slow(t)
 	over := bytes.Repeat([]byte("x"), 8<<20+1)
 	require.ErrorIs(t, unreachable(t).Root().Put(t.Context(), "k", over), controlplane.ErrTooLarge)
 	rig.Each(t, func(t *testing.T, site *rig.Site) {

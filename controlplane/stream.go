@@ -13,8 +13,8 @@ import (
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
-// stream is an object being read. It starts on one connection, and a large one goes on over
-// several as soon as there is memory for that.
+// stream is an object being read. It starts on one connection, and in a sync a large one goes on
+// over several as soon as there is memory for that.
 type stream struct {
 	first *span
 	ahead *readAhead // nil until it takes over
@@ -86,9 +86,11 @@ func (s *span) ranges() driver.RangeReader {
 }
 
 // isWorthSplitting waits for one range's worth to be read, since a caller may want only the start.
+// Only a sync's downloads are split, which start again if the object is replaced. Any other
+// caller counts on an open connection to deliver the version that it began with.
 func (s *span) isWorthSplitting() bool {
 	size := s.client.rangeSize()
-	return s.client.isLarge(s.end) && s.next >= size && s.end-s.next > 2*size && s.ranges() != nil
+	return flow.GateOf(s.ctx) != nil && s.client.isLarge(s.end) && s.next >= size && s.end-s.next > 2*size && s.ranges() != nil
 }
 
 func (s *span) open() error {
@@ -148,6 +150,9 @@ func (s *span) Read(p []byte) (int, error) {
 		}
 		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end
 			return n, err
+		}
+		if s.next == s.end { // it broke after the last byte
+			return n, io.EOF
 		}
 		if err := s.pauseAfter(err); err != nil || n > 0 {
 			return n, err

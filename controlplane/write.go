@@ -55,7 +55,8 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 		stored, lost, err := send(ctx, w, o)
 
 		// A conditional write that was throttled to the end may have been losing a race all along.
-		crowdedOut := err != nil && w.condition.Kind != driver.Always && failure.Classify(err).Outcome == driver.NotApplied
+		mayHaveRivals := w.condition == ifAbsent || (gate != nil && w.condition.Kind == driver.IfVersion)
+		crowdedOut := err != nil && mayHaveRivals && failure.Classify(err).Outcome == driver.NotApplied
 		switch {
 		case err == nil || (!lost && !crowdedOut):
 			return stored.Version, err

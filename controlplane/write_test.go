@@ -127,6 +127,7 @@ func TestABusyServiceNeverMeansThatTheKeyExists(t *testing.T) {
 }
 
 func TestThrottledRacersHaveOneWinner(t *testing.T) {
+	rig.Slow(t)
 	for name, c := range map[string]struct {
 		options controlplane.Options
 		pause   time.Duration
@@ -166,6 +167,7 @@ func TestThrottledRacersHaveOneWinner(t *testing.T) {
 }
 
 func TestARequestThatIsNeverAnsweredIsSentAgain(t *testing.T) {
+	rig.Slow(t)
 	throughProxy(t, func(t *testing.T, p *rig.Proxy) {
 		root := p.OpenWith(t, controlplane.Options{AttemptTimeout: 300 * time.Millisecond, Attempts: 20}).Root()
 		for _, call := range fiveCalls {

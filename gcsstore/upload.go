@@ -179,7 +179,7 @@ func (u *upload) completed(answer []byte, sum runningSum) (driver.Attrs, error) 
 		return driver.Attrs{}, cloud.WrongEndpoint("GCS", http.StatusOK, nil)
 	}
 	if object.CRC32C != "" && object.CRC32C != sum.String() {
-		return driver.Attrs{}, &driver.Error{Outcome: driver.Refused, Message: "the service ignored the checksum, and stored other bytes than were sent"}
+		return driver.Attrs{}, &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrOutcomeUnknown, Message: "the service ignored the checksum, and stored other bytes than were sent"}
 	}
 	return driver.Attrs{Size: u.options.Size, Version: version(object.Generation)}, nil
 }

@@ -134,6 +134,7 @@ func TestADeniedLookIsLoggedAndAnyOtherFailureStops(t *testing.T) {
 }
 
 func TestAFirstAcquireIsQuickBesideThousandsOfNamespaces(t *testing.T) {
+	rig.Slow(t)
 	for filesInEach, mostRequests := range map[int]int{1: 25, 10: 6100} {
 		synctest.Test(t, func(t *testing.T) {
 			bucket := faultstore.New(faultstore.Config{})

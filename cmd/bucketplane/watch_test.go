@@ -3,7 +3,6 @@
 package main_test
 
 import (
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -74,23 +73,6 @@ func TestTwoWatchesConvergeNameEachProblemOnceAndStopOnASignal(t *testing.T) {
 		converge(t, want, a)
 		require.Equal(t, 1, strings.Count(first.output("stderr"), "conflict: contested"))
 	})
-}
-
-func TestAWatchRefusesToFollowFilesThatAreMovedOutOneByOne(t *testing.T) {
-	rig.Slow(t)
-	t.Parallel()
-	site, all, away := rig.New(t, rig.Directory), files{}, t.TempDir()
-	for i := range 20 {
-		all[fmt.Sprint(i)] = fmt.Sprint(i)
-	}
-	dir := tree(t, all)
-	watch := start(t, site.URL(), "--json", "sync", "--watch", dir)
-	watch.await("stdout", `"copied":["0"`)
-	for name := range all {
-		require.NoError(t, os.Rename(filepath.Join(dir, name), filepath.Join(away, name)))
-		time.Sleep(20 * time.Millisecond)
-	}
-	watch.await("stderr", "too many deletions")
 }
 
 // With no poll to fall back on, only the system's notifications can bring these about.

@@ -56,10 +56,10 @@ type request struct {
 func describe(size int64, forFile bool) request {
 	r := request{class: small, weight: headerBytes + min(size, heaviestBody-headerBytes)}
 	switch {
-	case size >= 1<<20:
-		r.class = large
 	case !forFile:
 		r.class = steering
+	case size >= 1<<20:
+		r.class = large
 	case size > 64<<10:
 		r.class = medium
 	}

@@ -39,5 +39,5 @@ var transferBugs = []bug{
 	{"others' progress earns no attempts", "controlplane/retry.go",
 		"progress, forgiven = now, n-1", "progress = now", syncRule("TestARequestKeepsTrying"), "it ran out of attempts"},
 	{"throttling hides a lost race", "controlplane/write.go",
-		"w.condition.Kind != driver.Always && failure", "w.condition == ifAbsent && failure", syncRule("TestSixteenCaches"), "slow down"},
+		"(gate != nil && w.condition.Kind == driver.IfVersion)", "false", syncRule("TestSixteenCaches"), "slow down"},
 }

@@ -37,11 +37,11 @@ func MainSideBySide(m *testing.M) {
 	Main(m)
 }
 
-// Slow skips a test that waits in real time, under go test -short.
+// Slow skips a test that waits in real time, or that sweeps many cases, under go test -short.
 func Slow(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("it waits in real time")
+		t.Skip("it takes long")
 	}
 }
 

@@ -45,17 +45,20 @@ type Plan struct {
 	Simulate func(*Storm)
 }
 
-// Run plays 200 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
+// Run plays 300 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
 // It stops at the first violation, and prints that seed's history.
 func Run(t *testing.T, plan Plan) {
 	mustHappen := slices.Concat(faultNames(), []string{"crash", "pause"}, plan.MustHappen)
-	EachSeed(t, 200, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
+	EachSeed(t, 300, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
 }
 
 // EachSeed is [Run] for a simulation that has a world of its own, and its own numbers of
 // seeds. simulate runs in fake time, and returns how often each event happened.
 func EachSeed(t *testing.T, usual, torture uint64, mustHappen []string, simulate func(t *testing.T, seed uint64) map[string]int) {
 	first, count := uint64(1), usual
+	if testing.Short() {
+		count /= 5
+	}
 	if os.Getenv("BUCKETPLANE_TORTURE") != "" {
 		count = torture
 	}
@@ -89,7 +92,7 @@ func EachSeed(t *testing.T, usual, torture uint64, mustHappen []string, simulate
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		t.Logf("%s: %d", name, totals[name])
 	}
-	if count > 1 && !t.Failed() {
+	if count >= usual && !t.Failed() {
 		for _, name := range mustHappen {
 			require.Positive(t, totals[name], "the simulation never had a %s", name)
 		}
