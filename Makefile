@@ -29,7 +29,7 @@ export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 # The tests of the command, and the stories, drive programs that it would not see.
 SWEEPING := ./cachesync ./commitlog ./conformance ./controlplane ./lease
 DRIVING  := ./cmd/bucketplane ./internal/testonly/project
-TEST     := test -count=1 -timeout 30m -p 4
+TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
 test: $(MINISTACK)/installed $(RELEASED)/bucketplane

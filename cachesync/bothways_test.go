@@ -152,7 +152,7 @@ func TestEachConflictSaysItsKindAndIsSettledAloneEitherWay(t *testing.T) {
 					require.NoError(t, err)
 					delete(left, path)
 					status := b.status()
-					require.Equal(t, left, status.Conflicts)
+					require.Equal(t, left, status.ConflictKinds)
 					require.Equal(t, [][]string{{"unpushed"}, {"unpulled"}}, [][]string{status.Local.Added, status.Remote.Added})
 				}
 				b.syncBothWays()
@@ -182,7 +182,7 @@ func TestSettlingOneConflictIsSafeAgainstAKill(t *testing.T) {
 					}
 					left := maps.Clone(conflictKinds)
 					delete(left, path)
-					require.Equal(t, left, b.status().Conflicts, "the others are neither settled nor forgotten")
+					require.Equal(t, left, b.status().ConflictKinds, "the others are neither settled nor forgotten")
 					a.pull()
 					require.Equal(t, []string{want, want}, []string{a.files()[path], b.files()[path]})
 					return crashed
@@ -205,7 +205,7 @@ func TestResolveNamesAPathThatItCannotSettle(t *testing.T) {
 	require.ErrorContains(t, err, "Keep")
 	_, err = b.Resolve(t.Context(), cachesync.ResolveOptions{Keep: cachesync.KeepLocal})
 	require.ErrorContains(t, err, "Paths is required")
-	require.Equal(t, conflictKinds, b.status().Conflicts)
+	require.Equal(t, conflictKinds, b.status().ConflictKinds)
 }
 
 func TestAChecksumFindsAnEditThatLeavesTheTimesAlone(t *testing.T) {

@@ -138,7 +138,7 @@ func resolve(path string) string {
 }
 
 // Pull brings the bucket's changes into the directory, which it creates if need
-// be. It never writes to the bucket. A local file is deleted only if this cache
+// be. It never writes to the bucket. A local file is deleted only if this directory
 // synced it, it is unchanged, and both its entry and its object are gone. What it
 // deletes or replaces goes to the trash.
 //

@@ -25,7 +25,9 @@ type Status struct {
 	// Local changed only in the directory, and Remote only in the bucket.
 	Local, Remote Changes
 	// Conflicts changed on both sides.
-	Conflicts map[string]ConflictKind
+	Conflicts []string
+	// ConflictKinds has the kind of each conflict.
+	ConflictKinds map[string]ConflictKind
 	// Skipped is what the sync leaves out on purpose: ignored paths, reserved names, symlinks.
 	// A folder stands for all that is in it.
 	Skipped []Problem
@@ -75,9 +77,10 @@ func (s *Service) Status(ctx context.Context, o StatusOptions) (Status, error) {
 func (status *Status) describe(s *session, r *reports) {
 	pulled, pushed := r.pulled.finish(), r.pushed.finish()
 	status.Remote, status.Local = changesIn(pulled, s), changesIn(pushed, s)
-	status.Conflicts = map[string]ConflictKind{}
-	maps.Copy(status.Conflicts, pulled.ConflictKinds)
-	maps.Copy(status.Conflicts, pushed.ConflictKinds)
+	status.ConflictKinds = map[string]ConflictKind{}
+	maps.Copy(status.ConflictKinds, pulled.ConflictKinds)
+	maps.Copy(status.ConflictKinds, pushed.ConflictKinds)
+	status.Conflicts = slices.Sorted(maps.Keys(status.ConflictKinds))
 
 	status.Skipped = distinctProblems(r.pulled.skipped, r.pushed.skipped)
 	skipped := paths.Set{}

@@ -32,7 +32,7 @@ func TestAStatusTellsWhatDiffersOnWhichSideAndChangesNothing(t *testing.T) {
 		status := b.status()
 		require.Equal(t, cachesync.Changes{Added: []string{"b-adds"}, Edited: []string{"b-edits"}, Deleted: []string{"b-deletes"}}, status.Local)
 		require.Equal(t, cachesync.Changes{Added: []string{"a-adds"}, Edited: []string{"a-edits"}, Deleted: []string{"a-deletes"}}, status.Remote)
-		require.Equal(t, map[string]cachesync.ConflictKind{"contested": cachesync.ConflictBothEdited}, status.Conflicts)
+		require.Equal(t, map[string]cachesync.ConflictKind{"contested": cachesync.ConflictBothEdited}, status.ConflictKinds)
 		require.Equal(t, []string{"bad\nname"}, pathsOf(status.Failures))
 		require.WithinDuration(t, time.Now(), status.LastSync, time.Hour)
 		require.Equal(t, before, b.everything())

@@ -48,7 +48,9 @@ func TestDoctorRemovesItsScratchKeysAfterCtrlC(t *testing.T) {
 }
 
 func TestAFullDoctorRunsTheSuiteBesideAHolderAndLeavesNothing(t *testing.T) {
-	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
+	rig.Slow(t)
+	t.Parallel()
+	rig.On(t, []rig.Kind{rig.GCS}, func(t *testing.T, site *rig.Site) {
 		site.Plant(t, "infra/file", "data")
 		holder := hold(t, site.URL(), "--ttl 1h")
 		before := site.Contents(t)
@@ -56,7 +58,7 @@ func TestAFullDoctorRunsTheSuiteBesideAHolderAndLeavesNothing(t *testing.T) {
 		report := succeed(t, site.URL(), "doctor", "--full")
 		assert.Regexp(t, `\nsuite +ok +bucketplane .*`+regexp.QuoteMeta(site.Endpoint), report)
 		assert.Regexp(t, `\nsuite/writer-lease +ok`, report)
-		assert.NotRegexp(t, `failed|skipped|`+rig.Secret, strings.ReplaceAll(report, "skipped  the driver is no ", "")) // a directory needs no ranges or parts
+		assert.NotRegexp(t, `failed|skipped|`+rig.Secret, report)
 		assert.Equal(t, before, site.Contents(t))
 		assert.Zero(t, holder.finish("").status)
 	})

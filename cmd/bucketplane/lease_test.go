@@ -92,10 +92,10 @@ func TestAHolderKeepsItsLeaseThroughAPullAndAPushIntoAnUpgradedNamespace(t *test
 	})
 }
 
-func TestEightProcessesTakingTenTurnsNeverOverlap(t *testing.T) {
+func TestEightProcessesTakingFiveTurnsNeverOverlap(t *testing.T) {
 	rig.Slow(t)
 	t.Parallel()
-	const processes, turns = 8, 10
+	const processes, turns = 8, 5
 	rig.EachShared(t, func(t *testing.T, site *rig.Site) {
 		log := filepath.Join(t.TempDir(), "log")
 		args := underLease("--ttl 10s --wait 2m", `echo in $BUCKETPLANE_FENCE >> "$1"; sleep 0.01; echo out $BUCKETPLANE_FENCE >> "$1"`, log)

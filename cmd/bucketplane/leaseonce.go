@@ -63,6 +63,10 @@ func (a *app) runOnce(ctx context.Context, f runFlags, j *job) error {
 	if a.json {
 		return writeJSON(os.Stderr, result)
 	}
-	confirm("Not run: " + why + ".") // cron would mail any message
+	if a.verbose {
+		say("not run: " + why)
+	} else {
+		confirm("Not run: " + why + ".") // cron would mail any message
+	}
 	return nil
 }

@@ -7,7 +7,9 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -92,6 +94,20 @@ func (f runFlags) check() error {
 	return nil
 }
 
+// datastoreForChild returns the setting that sends a child's log append to where its fence came
+// from, even after a change of directory. It never redirects one that names another datastore.
+func (a *app) datastoreForChild() []string {
+	if inherited := os.Getenv(datastoreVariable); inherited != "" && inherited != a.url {
+		say("warning: " + datastoreVariable + " is not the same as --datastore, so CMD may use another datastore than its fence is for")
+		return nil
+	}
+	url := a.url
+	if absolute, err := filepath.Abs(url); err == nil && strings.HasPrefix(url, ".") {
+		url = absolute
+	}
+	return []string{datastoreVariable + "=" + url}
+}
+
 func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 	if err := f.check(); err != nil {
 		return mistake(err)
@@ -108,9 +124,7 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 
 	child.Grace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
 	child.Signals, child.Notice = signals, say
-	if os.Getenv(datastoreVariable) == "" { // so that a log append goes where its fence came from
-		child.Env = []string{datastoreVariable + "=" + a.url}
-	}
+	child.Env = a.datastoreForChild()
 	j := &job{child}
 	if f.every > 0 {
 		return a.runOnce(ctx, f, j)

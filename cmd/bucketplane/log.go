@@ -22,7 +22,7 @@ func (a *app) log() *cobra.Command {
 		Short: "Append to or read a fenced commit log",
 		Long: `A log is at the datastore's root, whatever --namespace says. Once a fence has
 appended to it, no lower fence can. Use each log with one lease only.`,
-		Example: `  echo deployed | bucketplane lease run --floor-from-log events -- bucketplane log append events
+		Example: `  echo deployed | bucketplane lease run --floor-from-log events -- bucketplane log append --lines events
   bucketplane log read events`,
 	}
 	cmd.AddCommand(a.logAppend(), a.logRead(), a.logStatus(), a.logSnapshot())
@@ -63,7 +63,7 @@ in all. The fence is the one that lease run gives in ` + fenceVariable + `.
 
 If a higher fence has opened the log, nothing is appended and the exit status is 5.
 Two appends at once under one fence can do that to each other too.`,
-		Example: `  echo deployed | bucketplane lease run -- bucketplane log append events
+		Example: `  echo deployed | bucketplane lease run -- bucketplane log append --lines events
   bucketplane log append events --fence 7 --lines < events.txt`,
 		Args: arguments(1, 1),
 	}

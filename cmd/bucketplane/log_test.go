@@ -3,6 +3,7 @@
 package main_test
 
 import (
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -55,4 +56,12 @@ func TestAHolderThatWasStoppedPastItsTTLIsFencedAfterItsSuccessorHasCompacted(t 
 		assert.Equal(t, "state", succeed(t, url, "log", "snapshot", "events"))
 		requireExit(t, run(t, url, "log", "read", "events"), 1, "log snapshot")
 	})
+}
+
+func TestAChildAppendsToTheDatastoreThatItsFenceIsFor(t *testing.T) {
+	cmd := command("./datastore", "lease", "run", "--", "sh", "-c", `cd elsewhere && echo entry | "$0" log append --lines events`, binary)
+	cmd.Dir = tree(t, files{"elsewhere/f": ""})
+	require.Equal(t, outcome{stdout: "1\n"}, launch(t, cmd).finish(""))
+	require.Equal(t, "entry\n", succeed(t, filepath.Join(cmd.Dir, "datastore"), "log", "read", "events"))
+	requireExit(t, run(t, t.TempDir(), "--datastore", t.TempDir(), "lease", "run", "--", "true"), 0, "is not the same as --datastore")
 }

@@ -65,10 +65,10 @@ func describeStatus(s cachesync.Status) directoryStatus {
 	changesOf := func(c cachesync.Changes) changes { return changes{array(c.Added), array(c.Edited), array(c.Deleted)} }
 	result := directoryStatus{
 		Local: changesOf(s.Local), Remote: changesOf(s.Remote),
-		Conflicts: array(slices.Sorted(maps.Keys(s.Conflicts))), ConflictKinds: map[string]cachesync.ConflictKind{},
+		Conflicts: array(s.Conflicts), ConflictKinds: map[string]cachesync.ConflictKind{},
 		Skipped: problemsOf(s.Skipped), Warnings: problemsOf(s.Warnings), Failures: problemsOf(s.Failures), Damage: problemsOf(s.Damage),
 	}
-	maps.Copy(result.ConflictKinds, s.Conflicts)
+	maps.Copy(result.ConflictKinds, s.ConflictKinds)
 	if !s.LastSync.IsZero() {
 		result.LastSync = layout.Timestamp(s.LastSync)
 	}

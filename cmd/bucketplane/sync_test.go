@@ -80,16 +80,15 @@ func stall(proxy *rig.Proxy, op rig.Op, keyPart string) (reached func(*testing.T
 	}
 }
 
-func TestThisRepositoryTravelsThroughAnUpgradedNamespaceAndTheLeaseStays(t *testing.T) {
+func TestASourceTreeTravelsThroughAnUpgradedNamespaceAndTheLeaseStays(t *testing.T) {
 	rig.Slow(t)
-	t.Parallel()
-	source := read(t, rig.Root(), ".git", ".tools", "dist", "bucketplane", "demo-datastore")
+	source := read(t, filepath.Join(rig.Root(), "cmd"), "bucketplane/bucketplane")
 	for path := range source {
 		if strings.HasSuffix(path, ".test") {
 			delete(source, path)
 		}
 	}
-	require.Contains(t, source, "cmd/bucketplane/main.go")
+	require.Contains(t, source, "bucketplane/main.go")
 	staying := files{
 		"_control/writer/fence-000000000007": fenceSeven, "_control/writer/heartbeat-000000000007": "beat",
 		"_control/lineage/a": "lineage", "_control/datastore-format": `{"format":2}`,

@@ -123,7 +123,7 @@ func (s *Store) Load(datastore, namespace string) (*State, error) {
 		return nil, fmt.Errorf("%s: %w", paths.State, err)
 	}
 	if stored.Datastore != datastore || stored.Namespace != namespace {
-		return nil, sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf("the directory mirrors %s, not %s: use another directory, or remove %s to start afresh",
+		return nil, sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf("the directory mirrors %s, not %s: correct the datastore or the namespace, use another directory, or remove %s to start afresh",
 			describeMirror(stored.Datastore, stored.Namespace), describeMirror(datastore, namespace), paths.State))
 	}
 	stored.changed = stored.changed || s.Resident != nil // only what this process has written is kept
