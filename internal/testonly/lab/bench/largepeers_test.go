@@ -26,14 +26,14 @@ func rcloneCopier(t *testing.T) copier {
 	program := rig.FindProgram(t, "BUCKETPLANE_RCLONE", "rclone")
 	return func(ctx context.Context, direction task, s *rig.Site, dir string) error {
 		backEnd, settings := rcloneFlagsFor(s)
-		return runPeer(ctx, program, slices.Concat([]string{"copyto", "--no-check-dest"}, settings, strings.Fields(rcloneForLarge), ends(direction, backEnd, s, dir)))
+		return runTool(ctx, program, slices.Concat([]string{"copyto", "--no-check-dest"}, settings, strings.Fields(rcloneForLarge), ends(direction, backEnd, s, dir)))
 	}
 }
 
 func s5cmdCopier(t *testing.T) copier {
 	program := rig.FindProgram(t, "BUCKETPLANE_S5CMD", "s5cmd")
 	return func(ctx context.Context, direction task, s *rig.Site, dir string) error {
-		return runPeer(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "cp"}, strings.Fields(s5cmdForLarge), ends(direction, "s3://", s, dir)))
+		return runTool(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "cp"}, strings.Fields(s5cmdForLarge), ends(direction, "s3://", s, dir)))
 	}
 }
 

@@ -49,6 +49,7 @@ func benchLog(t *testing.T) {
 		t.Run("appends on "+c.name, func(t *testing.T) { benchAppends(t, table, c) })
 		t.Run("replay on "+c.name, func(t *testing.T) { benchReplay(t, table, c) })
 	}
+	t.Run("replay in memory", func(t *testing.T) { benchReplayInMemory(t, table) })
 	t.Run("long log", func(t *testing.T) { benchLongLog(t, table) })
 	t.Run("memory", func(t *testing.T) { benchReplayMemory(t, table) })
 	table.print()
@@ -143,6 +144,18 @@ func distant(bucket *controlplane.Datastore) *controlplane.Datastore {
 	handle := faultstore.Open(bucket, controlplane.Options{})
 	handle.Inject(faultstore.Rule{Fault: faultstore.Delay(delay)})
 	return handle.Datastore
+}
+
+// benchReplayInMemory shows the rate that no emulator holds back.
+func benchReplayInMemory(t *testing.T, table *table) {
+	const slots = 10_000
+	bucket := faultstore.New(faultstore.Config{})
+	fill(t, bucket, slots, 100)
+	start := time.Now()
+	replay(t, distant(bucket), slots, func() {})
+	took := time.Since(start)
+	faster := ratio(slots*delay, took)
+	table.add("Replay 10,000 slots", "memory", fmt.Sprintf("%s, %.0f× as fast as one read at a time", duration(took), faster), "≥ 20×", verdict(faster >= 20))
 }
 
 // benchLongLog runs in fake time, where the time is a count of round trips.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -22,15 +23,24 @@ type syncer struct {
 	run            func(ctx context.Context, direction task, s *rig.Site, dir string) error
 }
 
-var ourSyncer = syncer{tool: "bucketplane", run: func(ctx context.Context, direction task, s *rig.Site, dir string) error {
-	_, err := job{Task: direction, URL: s.URL(), Dir: dir}.spawn(ctx)
-	return err
-}}
+// ourCommand builds the command, which is what a user would run in the peers' place.
+func ourCommand(t *testing.T) syncer {
+	program := filepath.Join(t.TempDir(), "bucketplane")
+	_, err := output(exec.CommandContext(t.Context(), "go", "-C", rig.Root(), "build", "-buildvcs=false", "-o", program, "./cmd/bucketplane"))
+	require.NoError(t, err)
+	return syncer{tool: "bucketplane", run: func(ctx context.Context, direction task, s *rig.Site, dir string) error {
+		if *profiles != "" { // the command cannot profile itself
+			_, err := job{Task: direction, URL: s.URL(), Dir: dir}.spawn(ctx)
+			return err
+		}
+		return runTool(ctx, program, []string{"--datastore", s.URL(), "--namespace", namespace, string(direction), dir})
+	}}
+}
 
 // syncers returns ours first, and then each peer that can use the service, with each of the
 // settings that can be its quickest.
 func syncers(t *testing.T, kind rig.Kind) []syncer {
-	all := []syncer{ourSyncer, rclone(t, "--transfers 64 --checkers 64"), rclone(t, "--transfers 256 --checkers 256 --fast-list")}
+	all := []syncer{ourCommand(t), rclone(t, "--transfers 64 --checkers 64"), rclone(t, "--transfers 256 --checkers 256 --fast-list")}
 	if kind == rig.S3 {
 		all = append(all, s5cmd(t, "--numworkers 64"), s5cmd(t, "--numworkers 256"))
 	}
@@ -41,7 +51,7 @@ func rclone(t *testing.T, settings string) syncer {
 	program := rig.FindProgram(t, "BUCKETPLANE_RCLONE", "rclone")
 	return syncer{"rclone", settings, func(ctx context.Context, direction task, s *rig.Site, dir string) error {
 		scheme, service := rcloneFlagsFor(s)
-		return runPeer(ctx, program, slices.Concat(
+		return runTool(ctx, program, slices.Concat(
 			[]string{"sync", "--checksum"}, fromAndTo(direction, dir, scheme+placeOf(s)), service, strings.Fields(settings),
 			[]string{"--s3-no-head-object", "--use-server-modtime", "--no-update-dir-modtime"}, // these spare it all requests but listings and transfers
 		))
@@ -63,7 +73,7 @@ func s5cmd(t *testing.T, settings string) syncer {
 	return syncer{"s5cmd", settings, func(ctx context.Context, direction task, s *rig.Site, dir string) error {
 		ends := fromAndTo(direction, dir+"/", "s3://"+placeOf(s)+"/")
 		ends[0] += "*"
-		return runPeer(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "--log", "error"}, strings.Fields(settings), []string{"sync"}, ends))
+		return runTool(ctx, program, slices.Concat([]string{"--endpoint-url", s.Endpoint, "--log", "error"}, strings.Fields(settings), []string{"sync"}, ends))
 	}}
 }
 
@@ -77,7 +87,7 @@ func fromAndTo(direction task, local, remote string) []string {
 	return []string{local, remote}
 }
 
-func runPeer(ctx context.Context, program string, arguments []string) error {
+func runTool(ctx context.Context, program string, arguments []string) error {
 	cmd := exec.CommandContext(ctx, program, arguments...)
 	cmd.Env = []string{ // none of the user's settings
 		"RCLONE_CONFIG=" + os.DevNull, "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,

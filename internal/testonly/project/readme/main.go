@@ -29,7 +29,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	writer, err := lease.New(datastore.Provider(), lease.Options{Floor: orders.Floor})
+	writer, err := lease.New(datastore.Provider(), lease.Options{Floor: orders.Floor}) // fences stay above the log's
 	if err != nil {
 		return err
 	}
