@@ -29,7 +29,7 @@ func (c Content) Exists() bool { return c.SHA256 != "" }
 
 // IsSHA256 reports whether s is a hash as the sync spells one.
 func IsSHA256(s string) bool {
-	return len(s) == 2*sha256.Size && !strings.ContainsFunc(s, func(c rune) bool { return (c < '0' || c > '9') && (c < 'a' || c > 'f') })
+	return len(s) == 2*sha256.Size && strings.TrimLeft(s, "0123456789abcdef") == ""
 }
 
 // Copy copies r to w and identifies what went through. expect is the likely size, so
