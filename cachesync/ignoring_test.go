@@ -39,16 +39,16 @@ func TestAnIgnoredPathIsNotWalkedSentFetchedOrTakenAsDeleted(t *testing.T) {
 func TestCeasingToIgnoreLosesNoEdit(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, site *rig.Site) {
-		a, b := memoryPair(t, site, files{"x/ours": "0", "x/theirs": "0", "x/both": "0", "x/removed": "0", "x/deleted": "0"})
+		a, b := memoryPair(t, site, files{"x/ours": "0", "x/theirs": "0", "x/both": "0", "y/x/removed": "0", "x/deleted": "0"})
 		ignoring := b.ignoring(site, "x")
 		ignoring.syncBothWays()
 		a.write(files{"x/theirs": "a", "x/both": "a", "x/added": "a"}).remove("x/deleted").push()
-		require.Zero(t, ignoring.write(files{"x/ours": "b", "x/both": "b"}).remove("x/removed").syncBothWays())
+		require.Zero(t, ignoring.write(files{"x/ours": "b", "x/both": "b"}).remove("y/x/removed").syncBothWays())
 
 		result, err := b.Sync(t.Context(), cachesync.SyncOptions{})
 		require.ErrorIs(t, err, controlplane.ErrConflict)
 		require.Equal(t, []string{"x/both"}, result.Pulled.Conflicts)
-		want := files{"x/ours": "b", "x/theirs": "a", "x/both": "b", "x/removed": "0", "x/added": "a"}
+		want := files{"x/ours": "b", "x/theirs": "a", "x/both": "b", "y/x/removed": "0", "x/added": "a"}
 		require.Equal(t, want, b.files())
 		want["x/both"] = "a"
 		requirePublished(t, site, want)

@@ -69,10 +69,10 @@ func TestAPushInStagesStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 		})
 		peer := newMemoryCache(t, site.Open(t))
 		peer.pull()
-		c.push()
+		c.write(files{"top": "2", "logs/edit": "2"}).push() // only the journal tells that an upload which is in no stage was ours
 		peer.pull()
-		require.Equal(t, after, peer.files())
-		require.True(t, *requireSoundIndex(t, site, "infra/").CommitSeq > 2 || crashed, "there was only one stage")
+		require.Equal(t, c.files(), peer.files())
+		require.True(t, *requireSoundIndex(t, site, "infra/").CommitSeq > 3 || crashed, "there was only one stage")
 		return crashed
 	})
 }

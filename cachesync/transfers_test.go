@@ -91,7 +91,7 @@ func TestAThrottledSyncBacksOffAsAWholeAndFinishes(t *testing.T) {
 func TestARequestKeepsTryingWhileOthersAreAnswered(t *testing.T) {
 	t.Parallel()
 	onFaultyBucket(t, usualParts, func(t *testing.T, _ *controlplane.Datastore, h *faultstore.Handle) {
-		h.Inject(faultstore.Rule{Key: "unlucky", Times: 15, Fault: faultstore.Throttle()})
+		h.Inject(faultstore.Rule{Op: faultstore.Write, Key: "unlucky", Times: 40, Fault: faultstore.Throttle()})
 		f := files{"unlucky": "1"}
 		for i := range 8 {
 			f[fmt.Sprint("slow", i)] = "2"

@@ -331,7 +331,8 @@ func TestAPowerCutUnderAWatchForgetsNeitherTheJournalNorTheBase(t *testing.T) {
 				requirePublished(t, w.site, w.files())
 
 				w.write(files{".bucketplane/amendments.jsonl": amendments})
-				require.Zero(t, w.over(w.site.Open(t)).status().Local, "those of an older state do not count")
+				_, err := w.over(w.site.Open(t)).write(files{"f": "3"}).Push(t.Context(), plainly)
+				require.NoError(t, err, "those of an older state do not count")
 			})
 		})
 	}

@@ -45,7 +45,7 @@ var syncBugs = []bug{
 	{"every service is trusted with the condition on a delete", remoteFolder + "deletions.go",
 		"if errors.Is(err, controlplane.ErrConflict) {", "if err == nil || errors.Is(err, controlplane.ErrConflict) {", syncRule("TestManyDeletions/fake-gcs"), "docs/007"},
 	{"a sync pulls before it refuses to push", "cachesync/sync.go",
-		"return checkOutgoingDeletions(s, o, in.gone)", "return nil", syncRule("TestASyncRefusesToDelete/memory"), "news"},
+		"return checkOutgoingDeletions(s, o, in.gone)", "return nil", syncRule("TestASyncRefusesToDelete/memory"), "20 of 21 files"},
 	{"a watch sends a deletion in instalments", "cachesync/internal/notify/pending.go",
 		"if p.removals == 0 {", "if p.removals >= 0 {", syncRule("TestAWatchRefusesADeletion"), "too many deletions"},
 	{"an ignored file is taken as deleted", "cachesync/outgoing.go",
@@ -65,17 +65,17 @@ var syncBugs = []bug{
 	{"the amendments of an older state count", stateFolder + "amendments.go",
 		` || s.Generation == "" || line.Generation != s.Generation {`, " {", syncRule("TestAPowerCutUnderAWatch"), "those of an older state"},
 	{"a stage ends the journal of what it has not sent", "cachesync/stages.go",
-		"\ts.rememberIndex(s.index)\n", "\ts.state.EndPush(nil)\n\ts.rememberIndex(s.index)\n", syncSimulation, "seed"},
+		"\ts.rememberIndex(s.index)\n", "\ts.state.EndPush(nil)\n\ts.rememberIndex(s.index)\n", syncRule("TestAPushInStages"), "changed both here and in the bucket"},
 }
 
 // missingFlushes has one bug for each flush in the product.
 var missingFlushes = []bug{
 	{"no flush of a download", treeFolder + "replace.go",
-		", r.With.finish(t.batchesFor(r.Path)))", ")", syncPowerCuts, "is torn"},
+		", r.With.finish(t.batchesFor(r.Path)))", ")", syncRule("TestAPowerCutKeepsAFile"), `"seed":""`},
 	{"no flush of the folders before the state", "cachesync/directory.go",
 		"if err := d.tree.FlushFolders(); err != nil {", "if err := error(nil); err != nil {", syncPowerCuts, "Not equal"},
 	{"no flush of a pull's folders", treeFolder + "replace.go",
-		"t.markUnflushed(r.Path)", "", syncPowerCuts, "Not equal"},
+		"t.markUnflushed(r.Path)", "", syncRule("TestAPowerCutInAFirstPull"), "Should be zero"},
 	{"no flush of a killed pull's folders", "cachesync/directory.go",
 		"d.tree.MarkUnflushed(line.Path)", "", syncPowerCuts, "Not equal"},
 	{"no flush of a push's folders", "cachesync/push.go",
