@@ -27,7 +27,8 @@ export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 # The race detector makes tests several times as slow. So the packages with sweeps and
 # simulations run whole without it, and with -short under it; make race leaves nothing out.
 # The tests of the command, and the stories, drive programs that it would not see.
-SWEEPING := ./cachesync ./commitlog ./conformance ./controlplane ./lease
+# The packages that wait longest come first.
+SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog
 DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
