@@ -28,6 +28,14 @@ var binary string
 const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) {
+	// The parallel tests mostly wait for leases to run out. -parallel overrides this.
+	if err := flag.Set("test.parallel", "32"); err != nil {
+		panic(err)
+	}
+	if flag.Parse(); testing.Short() {
+		fmt.Println("skipped under -short: these tests build the command, and run it hundreds of times")
+		return
+	}
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -49,10 +57,6 @@ func buildAndRun(m *testing.M) error {
 		if signal.Ignored(s) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
-	}
-	// The parallel tests mostly wait for leases to run out. -parallel overrides this.
-	if err := flag.Set("test.parallel", "32"); err != nil {
-		return err
 	}
 	rig.Isolate()
 	defer rig.Shutdown()

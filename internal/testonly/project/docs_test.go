@@ -68,6 +68,9 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 }
 
 func TestTheREADMEsExampleCountsUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds a program")
+	}
 	dir := t.TempDir()
 	program := filepath.Join(dir, "readme.exe")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "./readme").CombinedOutput()

@@ -34,6 +34,9 @@ func Main(m *testing.M) {
 // can run at once.
 func MainSideBySide(m *testing.M) {
 	must(flag.Set("test.parallel", "64"))
+	if flag.Parse(); testing.Short() && flag.Lookup("test.skip").Value.String() == "" {
+		must(flag.Set("test.skip", "^Example")) // they wait in real time too, and cannot call Slow
+	}
 	Main(m)
 }
 
