@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/state"
@@ -31,7 +30,7 @@ func (e *executor) download(ctx context.Context, c *change) error {
 			object = early.object
 			_, err = early.data.WriteTo(staged)
 		} else {
-			object, err = e.bucket.Download(ctx, c.Path, c.Entry, io.MultiWriter(staged, &c.progress), staged.Reset)
+			object, err = e.bucket.Download(ctx, c.Path, c.Entry, remote.Destination{File: staged, InOrder: &c.progress, Reset: staged.Reset})
 		}
 		switch {
 		case staged.Err() != nil:

@@ -30,7 +30,7 @@ func guardIgnoredFiles(ctx context.Context, s *session, changes []*change) (igno
 	}
 	fetched := &earlyFile{entry: index.Entry{Size: ignore.MostBytes}}
 	if c.Entry.Exists() {
-		if _, err := s.bucket.Download(ctx, c.Path, c.Entry, fetched, fetched.reset); err != nil {
+		if _, err := s.bucket.Download(ctx, c.Path, c.Entry, fetched.destination()); err != nil {
 			if trouble, err := s.bucket.Classify(ctx, err); trouble == remote.WholeSync && !errors.Is(err, io.ErrShortWrite) {
 				return s.rules, err
 			}

@@ -75,7 +75,7 @@ func (f *earlyFetch) isPlainlyNew(path string) bool {
 func (f *earlyFetch) fetch() {
 	for file := f.next(); file != nil; file = f.next() {
 		if f.tree.StampOf(file.path) == "" {
-			object, err := f.bucket.Download(flow.ForFile(f.ctx, file.entry.Size), file.path, file.entry, file, file.reset)
+			object, err := f.bucket.Download(flow.ForFile(f.ctx, file.entry.Size), file.path, file.entry, file.destination())
 			if err == nil { // otherwise the pull tries again, and reports what happens
 				file.object = object
 			}
@@ -96,9 +96,8 @@ func (f *earlyFetch) next() (file *earlyFile) {
 	return file
 }
 
-func (file *earlyFile) reset() error {
-	file.data.Reset()
-	return nil
+func (file *earlyFile) destination() remote.Destination {
+	return remote.Destination{InOrder: file, Reset: func() error { file.data.Reset(); return nil }}
 }
 
 // Write refuses an object that is larger than its entry said.

@@ -151,7 +151,7 @@ func keepOverwritingObject(ctx context.Context, e *executor, c *change) error {
 	}
 	var fromBucket error
 	err := e.tree.Trash.KeepForeign(c.Path, func(kept *worktree.Staged) error {
-		_, fromBucket = e.bucket.DownloadAsItIs(ctx, c.Path, kept, kept.Reset)
+		_, fromBucket = e.bucket.DownloadAsItIs(ctx, c.Path, remote.Destination{File: kept, Reset: kept.Reset})
 		return fromBucket
 	})
 	if err != nil {

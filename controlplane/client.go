@@ -12,7 +12,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
@@ -30,8 +29,7 @@ type client struct {
 	// attemptsAreFixed says that the user chose their number, so that nothing earns more.
 	attemptsAreFixed bool
 
-	leastPart   int64
-	rangeMemory *semaphore.Weighted // counts the buffers of ranges
+	leastPart int64
 
 	answered atomic.Pointer[time.Time] // when the bucket last proved that it exists
 	closed   atomic.Bool

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -86,7 +84,6 @@ func New(bucket driver.Bucket, c Config) (*Datastore, error) {
 
 		attemptsAreFixed: c.Options.Attempts != 0,
 		leastPart:        usualPartSize,
-		rangeMemory:      semaphore.NewWeighted(rangesAtOnce),
 	}
 	return &Datastore{client: cl, provider: provider{c.Type, c.Capabilities, newStore(cl, "")}}, nil
 }

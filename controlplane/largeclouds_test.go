@@ -16,7 +16,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/flow"
+	"github.com/bucketplane/bucketplane/internal/spool"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -40,7 +40,7 @@ func TestEachCloudServesRangesOfOneVersion(t *testing.T) {
 		requireObject(t, d, "f", content)
 
 		p.Script(nil)
-		body, _, err := d.Objects().Open(flow.Gated(t.Context()), "f")
+		body, _, err := d.Objects().Open(spool.Into(t.Context(), newFile()), "f")
 		require.NoError(t, err)
 		defer body.Close()
 		p.Plant(t, "f", "short")

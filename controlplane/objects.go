@@ -13,6 +13,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/spool"
 )
 
 // Objects is everything under a datastore's prefix but its control records: the
@@ -63,7 +64,7 @@ func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectIn
 	if err != nil {
 		return nil, ObjectInfo{}, err
 	}
-	return &stream{first: s}, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
+	return &stream{first: s, file: spool.FileOf(ctx)}, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
 }
 
 // Stat describes an object, with its metadata, or gives [ErrNotFound].

@@ -1,7 +1,9 @@
 package controlplane_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"sync/atomic"
@@ -14,9 +16,12 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
 )
@@ -41,13 +46,24 @@ func countOf(h *faultstore.Handle, op faultstore.Op) (n int) {
 	return n
 }
 
+// newFile returns an empty file on a disk in memory.
+func newFile() disk.File {
+	f, _ := disk.Create(memdisk.New(), "f", 0o666) // an empty disk refuses nothing
+	return f
+}
+
+// readObject reads as a sync does, and fails unless the file holds what was delivered.
 func readObject(ctx context.Context, d *controlplane.Datastore, key string) (string, error) {
-	body, _, err := d.Objects().Open(flow.Gated(ctx), key) // as a sync does
+	file := newFile()
+	body, _, err := d.Objects().Open(spool.Into(flow.Gated(ctx), file), key)
 	if err != nil {
 		return "", err
 	}
 	defer body.Close()
 	data, err := io.ReadAll(body)
+	if stored, _ := io.ReadAll(file); err == nil && !bytes.Equal(stored, data) {
+		err = errors.New("the file has other bytes than were delivered")
+	}
 	return string(data), err
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -15,8 +16,8 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
+	"github.com/bucketplane/bucketplane/internal/spool"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -81,15 +82,55 @@ func TestALargeDownloadUsesSeveralConnections(t *testing.T) {
 		_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 		require.NoError(t, err)
 		h.Inject(faultstore.Rule{Fault: faultstore.Delay(time.Second)})
-		for range 2 { // the first gives its memory back
-			start := time.Now()
-			body, _, err := h.Objects().Open(flow.Gated(t.Context()), "f")
+		start := time.Now()
+		requireObject(t, h.Datastore, "f", tenParts)
+		require.Equal(t, 3*time.Second, time.Since(start), "one round trip, and then two for 68 ranges")
+	})
+}
+
+// fullFile refuses what lies beyond its room.
+type fullFile struct {
+	spool.File
+	room int64
+}
+
+func (f fullFile) WriteAt(p []byte, offset int64) (int, error) {
+	if offset+int64(len(p)) > f.room {
+		return 0, syscall.ENOSPC
+	}
+	return f.File.WriteAt(p, offset)
+}
+
+func TestADownloadDeliversNothingThatItsFileRefused(t *testing.T) {
+	for _, room := range []int64{0, 1, 40} {
+		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
+			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 			require.NoError(t, err)
-			data, err := io.ReadAll(iotest.OneByteReader(body))
+			body, _, err := bucket.Objects().Open(spool.Into(t.Context(), fullFile{newFile(), room}), "f")
 			require.NoError(t, err)
-			require.Equal(t, tenParts, string(data))
-			require.Equal(t, 5*time.Second, time.Since(start), "one round trip, and then four for 76 ranges")
-		}
+			data, err := io.ReadAll(body)
+			require.ErrorIs(t, err, syscall.ENOSPC, "the disk's refusal was lost")
+			require.LessOrEqual(t, int64(len(data)), room)
+			require.True(t, strings.HasPrefix(tenParts, string(data)))
+		})
+	}
+}
+
+func TestAClosedDownloadWritesNoMore(t *testing.T) {
+	withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, h *faultstore.Handle) {
+		_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
+		require.NoError(t, err)
+		h.Inject(faultstore.Rule{Fault: faultstore.Delay(time.Second)})
+		file := newFile()
+		body, _, err := h.Objects().Open(spool.Into(t.Context(), file), "f")
+		require.NoError(t, err)
+		_, err = body.Read(make([]byte, 1))
+		require.NoError(t, err)
+		require.NoError(t, body.Close())
+		time.Sleep(time.Minute)
+		stored, err := io.ReadAll(file)
+		require.NoError(t, err)
+		require.Equal(t, tenParts[:1], string(stored), "a range was written after the close")
 	})
 }
 
@@ -98,7 +139,7 @@ func TestALargeDownloadNeverMixesTwoVersions(t *testing.T) {
 		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
 			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 			require.NoError(t, err)
-			body, _, err := bucket.Objects().Open(flow.Gated(t.Context()), "f")
+			body, _, err := bucket.Objects().Open(spool.Into(t.Context(), newFile()), "f")
 			require.NoError(t, err)
 			defer body.Close()
 			_, err = bucket.Objects().Put(t.Context(), "f", rig.Body(replacement), nil)
@@ -108,25 +149,6 @@ func TestALargeDownloadNeverMixesTwoVersions(t *testing.T) {
 			require.ErrorIs(t, err, controlplane.ErrConflict)
 		})
 	}
-}
-
-func TestADownloadThatNobodyReadsHoldsNoOtherUp(t *testing.T) {
-	withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
-		_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
-		require.NoError(t, err)
-		var bodies []io.ReadCloser
-		for range 2 {
-			body, _, err := bucket.Objects().Open(flow.Gated(t.Context()), "f")
-			require.NoError(t, err)
-			defer body.Close()
-			_, err = io.ReadFull(iotest.OneByteReader(body), make([]byte, 5))
-			require.NoError(t, err)
-			bodies = append(bodies, body)
-		}
-		rest, err := io.ReadAll(iotest.OneByteReader(bodies[1]))
-		require.NoError(t, err)
-		require.Equal(t, tenParts[5:], string(rest))
-	})
 }
 
 func TestOutsideASyncAnOpenObjectIsReadWholeEvenIfItIsReplaced(t *testing.T) {

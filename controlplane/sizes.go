@@ -13,15 +13,23 @@ const (
 	mostParts     = 10_000
 	// partsAtOnce bounds one upload. Its gate decides how many of them are really sent.
 	partsAtOnce = 32
-	// rangesAtOnce bounds the ranges that all of a datastore's downloads hold in memory. The
-	// garbage collector lets a process grow by twice that.
-	rangesAtOnce = 20
+	// rangesAhead bounds how far a download runs ahead of its reader. It is more than a gate lets
+	// through, so that one slow range does not hold the others up.
+	rangesAhead = 2 * partsAtOnce
+	// rangeBuffer is the memory that a range takes while it is being received.
+	rangeBuffer = 256 << 10
 )
 
 // isLarge reports whether an object is worth more than one request.
 func (c *client) isLarge(size int64) bool { return size > 2*c.leastPart }
 
-func (c *client) rangeSize() int64 { return max(c.leastPart/8, 1) }
+// rangeEnd returns where the range that starts at an offset of an object ends. Ranges are as large
+// as parts, but smaller near the object's start, so that the gate soon learns what the line carries,
+// and near its end, so that all connections finish together.
+func (c *client) rangeEnd(offset, size int64) int64 {
+	length := min(min(offset, size-offset)/16, c.leastPart)
+	return min(offset+max(length, c.leastPart/8, 1), size)
+}
 
 // partSize returns the size of an object's parts, for a service that wants a multiple of unit.
 func (c *client) partSize(size, unit int64) int64 {

@@ -11,50 +11,76 @@ import (
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/spool"
 )
 
-// stream is an object being read. It starts on one connection, and in a sync a large one goes on
-// over several as soon as there is memory for that.
+// stream is an object being read. With a file to fill, a large one comes over several
+// connections. Only the sync gives one, and it starts again if the object is replaced. Any other
+// caller counts on an open connection to deliver the version that it began with.
 type stream struct {
 	first *span
-	ahead *readAhead // nil until it takes over
+	file  spool.File      // may be nil
+	rest  *rangedDownload // nil unless first has only the first range to read
 	err   error
 }
 
-func (s *stream) Read(p []byte) (n int, err error) {
+func (s *stream) Read(p []byte) (int, error) {
 	if s.err != nil {
 		return 0, s.err
 	}
-	c := s.first.client
-	if s.ahead == nil && s.first.isWorthSplitting() {
-		if s.ahead = beginReadAhead(s.first); s.ahead != nil {
-			_ = s.first.release(flow.Answered)
-		}
-	}
-	if s.ahead == nil {
-		n, err = s.first.Read(p)
-	} else if n, err = s.ahead.Read(p); errors.Is(err, ErrUnsupported) {
-		s.first.next, s.first.fromStart = s.ahead.delivered, true
-		s.ahead.close()
-		s.ahead = nil
-		return s.Read(p)
-	}
+	n, err := s.read(p)
 	if err == nil {
 		return n, nil
 	}
-	_ = s.Close()                   // others may be waiting for its turn, or for its memory
+	_ = s.Close()                   // others may be waiting for its turn
 	if s.err = err; err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end
-		s.err = c.describe("read", s.first.key, err)
+		s.err = s.first.client.describe("read", s.first.key, err)
 	}
 	return n, s.err
 }
 
+func (s *stream) read(p []byte) (int, error) {
+	first := s.first
+	if s.rest == nil && s.file != nil && first.next == 0 && first.client.isLarge(first.end) && first.ranges() != nil {
+		s.rest = beginRanges(first, s.file)
+	}
+	switch {
+	case s.rest == nil:
+		return s.readFirst(p)
+	case first.next < first.client.rangeEnd(0, first.end):
+		return s.readFirst(p[:min(int64(len(p)), s.rest.delivered-first.next)])
+	}
+	_ = first.release(flow.Answered)
+	n, err := s.rest.Read(p)
+	if errors.Is(err, ErrUnsupported) {
+		first.next, first.fromStart = s.rest.delivered, true
+		s.stopRanges()
+		return s.readFirst(p)
+	}
+	return n, err
+}
+
+func (s *stream) readFirst(p []byte) (int, error) {
+	offset := s.first.next
+	n, err := s.first.Read(p)
+	if s.file != nil && n > 0 {
+		if _, err := s.file.WriteAt(p[:n], offset); err != nil {
+			return 0, err
+		}
+	}
+	return n, err
+}
+
+func (s *stream) stopRanges() {
+	if s.rest != nil {
+		s.rest.close()
+		s.rest = nil
+	}
+}
+
 func (s *stream) Close() error {
 	s.err = fs.ErrClosed
-	if s.ahead != nil {
-		s.ahead.close()
-		s.ahead = nil
-	}
+	s.stopRanges()
 	return s.first.release(flow.Answered)
 }
 
@@ -83,14 +109,6 @@ func (s *span) ranges() driver.RangeReader {
 	}
 	ranges, _ := s.client.bucket.(driver.RangeReader)
 	return ranges
-}
-
-// isWorthSplitting waits for one range's worth to be read, since a caller may want only the start.
-// Only a sync's downloads are split, which start again if the object is replaced. Any other
-// caller counts on an open connection to deliver the version that it began with.
-func (s *span) isWorthSplitting() bool {
-	size := s.client.rangeSize()
-	return flow.GateOf(s.ctx) != nil && s.client.isLarge(s.end) && s.next >= size && s.end-s.next > 2*size && s.ranges() != nil
 }
 
 func (s *span) open() error {

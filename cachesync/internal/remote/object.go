@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/spool"
 )
 
 // The metadata of an upload.
@@ -76,15 +78,25 @@ func (b *Bucket) Look(ctx context.Context, path string, e index.Entry) (Object, 
 		case content.IsSHA256(hash):
 			return Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata], SelfHashed: true}, nil
 		}
-		return b.receive(ctx, key, io.Discard, func() error { return nil }) // another program wrote it
+		return b.receive(ctx, key, Destination{}) // another program wrote it
 	})
 }
 
-// Download writes a path's object to w, and returns it only if its entry or its own
-// metadata vouches for it. It calls reset before each attempt, to empty w.
-func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, w io.Writer, reset func() error) (Object, error) {
+// Destination is where a download goes. Each field may be nil.
+type Destination struct {
+	// File is filled with the object. Only then is a large one fetched over several connections.
+	File spool.File
+	// InOrder is given the object's bytes from first to last.
+	InOrder io.Writer
+	// Reset is called before each attempt, to empty the two.
+	Reset func() error
+}
+
+// Download fetches a path's object, and returns it only if its entry or its own metadata
+// vouches for it.
+func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, to Destination) (Object, error) {
 	for range mostRestarts {
-		got, err := b.findObject(ctx, path, e, func(key string) (Object, error) { return b.receive(ctx, key, w, reset) })
+		got, err := b.findObject(ctx, path, e, func(key string) (Object, error) { return b.receive(ctx, key, to) })
 		if err != nil || !got.Exists() || got.Fits(e) {
 			return got, err
 		}
@@ -102,16 +114,19 @@ func (b *Bucket) Download(ctx context.Context, path string, e index.Entry, w io.
 	return Object{}, ErrMismatch
 }
 
-// DownloadAsItIs writes the namespace's object for a path to w, whatever it holds.
-func (b *Bucket) DownloadAsItIs(ctx context.Context, path string, w io.Writer, reset func() error) (Object, error) {
-	return b.receive(ctx, b.folder+path, w, reset)
+// DownloadAsItIs fetches the namespace's object for a path, whatever it holds.
+func (b *Bucket) DownloadAsItIs(ctx context.Context, path string, to Destination) (Object, error) {
+	return b.receive(ctx, b.folder+path, to)
 }
 
-func (b *Bucket) receive(ctx context.Context, key string, w io.Writer, reset func() error) (Object, error) {
+func (b *Bucket) receive(ctx context.Context, key string, to Destination) (Object, error) {
 	var got content.Content
-	info, err := b.stream(ctx, key, layout.MaxObject, func(body io.Reader, size int64) (_ int64, err error) {
-		if err = reset(); err == nil {
-			got, err = content.Copy(ctx, w, body, size)
+	info, err := b.stream(spool.Into(ctx, to.File), key, layout.MaxObject, func(body io.Reader, size int64) (_ int64, err error) {
+		if to.Reset != nil {
+			err = to.Reset()
+		}
+		if err == nil {
+			got, err = content.Copy(ctx, cmp.Or(to.InOrder, io.Discard), body, size)
 		}
 		return got.Size, err
 	})

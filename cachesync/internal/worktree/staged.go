@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"io/fs"
 	"math"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -24,8 +24,10 @@ type Staged struct {
 	file     disk.File
 	onMount  bool
 	finished bool
-	written  int64
-	err      error
+
+	writing sync.Mutex // guards the two below, while WriteAt is called concurrently
+	written int64
+	err     error
 }
 
 // Stage returns a file that can later be renamed to a path, which now holds was.
@@ -73,13 +75,22 @@ func (m *mounts) stagingName(mount string) string {
 	return path.Join(mount, stagedOnMount+uuid.NewString()[len(stagedOnMount)-1:]+".tmp")
 }
 
-func (s *Staged) Write(p []byte) (n int, err error) {
-	n, s.err = s.file.Write(p)
+// Write appends to a file that has been filled in order so far.
+func (s *Staged) Write(p []byte) (int, error) { return s.WriteAt(p, s.written) }
+
+// WriteAt may be called concurrently. After a failure, it writes nothing more.
+func (s *Staged) WriteAt(p []byte, offset int64) (n int, err error) {
+	s.writing.Lock()
+	if s.err == nil {
+		n, s.err = s.file.WriteAt(p, offset)
+	}
 	s.written += int64(n)
-	if s.written%(8<<20) < int64(n) { // every 8 MiB, so that the disk works while the rest arrives
+	written, err := s.written, s.err
+	s.writing.Unlock()
+	if written%(8<<20) < int64(n) { // every 8 MiB, so that the disk works while the rest arrives
 		disk.StartWriteBack(s.file)
 	}
-	return n, s.err
+	return n, err
 }
 
 // ReadAt reads back what was written.
@@ -88,8 +99,7 @@ func (s *Staged) ReadAt(p []byte, offset int64) (int, error) { return s.file.Rea
 // Reset empties the file.
 func (s *Staged) Reset() error {
 	if s.written > 0 {
-		_, err := s.file.Seek(0, io.SeekStart)
-		s.written, s.err = 0, errors.Join(err, s.file.Truncate(0))
+		s.written, s.err = 0, s.file.Truncate(0)
 	}
 	return s.err
 }

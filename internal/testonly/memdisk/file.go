@@ -36,17 +36,22 @@ func (f *file) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (f *file) Write(p []byte) (n int, err error) {
+func (f *file) Write(p []byte) (int, error) {
+	n, err := f.WriteAt(p, f.offset)
+	f.offset += int64(n)
+	return n, err
+}
+
+func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.disk.call("write", f.name, true, func() (err error) {
-		size := max(int(f.offset)+len(p), len(f.node.data))
+		size := max(int(offset)+len(p), len(f.node.data))
 		if f.disk.Capacity > 0 {
 			if most := len(f.node.data) + max(f.disk.Capacity-f.disk.used(), 0); size > most {
 				size, err = most, syscall.ENOSPC
 			}
 		}
 		f.disk.resize(f.node, size)
-		n = copy(f.node.data[f.offset:], p)
-		f.offset += int64(n)
+		n = copy(f.node.data[min(int(offset), size):], p)
 		return err
 	})
 	return n, err

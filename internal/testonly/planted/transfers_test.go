@@ -5,6 +5,7 @@ func transferRule(run string) check { return check{"regression test", ".", "./co
 const (
 	partsFile  = "controlplane/parts.go"
 	streamFile = "controlplane/stream.go"
+	rangesFile = "controlplane/ranges.go"
 	notesFile  = "cachesync/uploadnotes.go"
 	limitsFile = "internal/flow/limits.go"
 )
@@ -16,6 +17,10 @@ var transferBugs = []bug{
 		"if attrs.Version != s.attrs.Version {", "if false {", transferRule("TestALargeDownloadNeverMixes"), "two versions were mixed"},
 	{"a download's progress earns no tries", streamFile,
 		"\t\t\ts.breaks = 0\n", "", transferRule("TestABrokenDownloadResumes"), "broke off"},
+	{"a range that the disk refused counts as stored", rangesFile,
+		"file.WriteAt(block, offset); err != nil {", "file.WriteAt(block, offset); err != nil && false {", transferRule("TestADownloadDeliversNothing"), "refusal was lost"},
+	{"ranges go on after a download is closed", rangesFile,
+		"\tr.cancel()\n\tfor _, fetched := range r.queue {\n\t\t<-fetched.done\n\t}\n", "", transferRule("TestAClosedDownloadWritesNoMore"), "written after the close"},
 	{"S3's answer to a range is not checked", "s3store/read.go",
 		"if err == nil && !strings.HasPrefix(served,", "if false && !strings.HasPrefix(served,", transferRule("TestEachCloudServesRanges/ministack"), "other bytes"},
 	{"S3 completes an upload without its condition", "s3store/upload.go",
