@@ -120,7 +120,7 @@ func TestTheLimitOnDeletionsHoldsInAPullAndInAPush(t *testing.T) {
 }
 
 var conflictKinds = map[string]cachesync.ConflictKind{
-	"both": cachesync.ConflictBothEdited, "here": cachesync.ConflictEditedHereDeletedThere, "there": cachesync.ConflictDeletedHereEditedThere,
+	"both": cachesync.ConflictBothEdited, "here": cachesync.ConflictLocalEditedRemoteDeleted, "there": cachesync.ConflictLocalDeletedRemoteEdited,
 }
 
 // conflicted returns two caches that conflict in each way. The first has pushed.

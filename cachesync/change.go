@@ -75,9 +75,9 @@ func (c *change) entrySide() plan.Side {
 func (c *change) conflictKind(existsHere bool) ConflictKind {
 	switch existsThere := (c.objectKnown && c.Object.Exists()) || (!c.objectKnown && c.Entry.Exists()); {
 	case existsHere && !existsThere:
-		return ConflictEditedHereDeletedThere
+		return ConflictLocalEditedRemoteDeleted
 	case existsThere && !existsHere:
-		return ConflictDeletedHereEditedThere
+		return ConflictLocalDeletedRemoteEdited
 	}
 	return ConflictBothEdited
 }

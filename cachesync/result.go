@@ -40,9 +40,9 @@ type ConflictKind string
 
 // The kinds of conflict. To create a file counts as an edit.
 const (
-	ConflictBothEdited             ConflictKind = "both-edited"
-	ConflictEditedHereDeletedThere ConflictKind = "edited-here-deleted-there"
-	ConflictDeletedHereEditedThere ConflictKind = "deleted-here-edited-there"
+	ConflictBothEdited               ConflictKind = "both-edited"
+	ConflictLocalEditedRemoteDeleted ConflictKind = "local-edited-remote-deleted"
+	ConflictLocalDeletedRemoteEdited ConflictKind = "local-deleted-remote-edited"
 	// ConflictBlocked means that something is in the way, such as a folder of the same name or an open
 	// database. A warning for the path says what.
 	ConflictBlocked ConflictKind = "blocked"

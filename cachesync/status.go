@@ -36,8 +36,8 @@ type Status struct {
 	Warnings, Failures []Problem
 	// Damage is what Verify has found wrong with objects, and with the index's own keys.
 	Damage []Problem
-	// LastSync is when a pull, a push or a sync last ended with no error, or else zero.
-	LastSync time.Time
+	// LastSyncAt is when a pull, a push or a sync last ended with no error, or else zero.
+	LastSyncAt time.Time
 }
 
 // Changes are what one side has done since the last sync.
@@ -53,7 +53,7 @@ func (s *Service) Status(ctx context.Context, o StatusOptions) (Status, error) {
 	t := SyncOptions{DryRun: true}.task()
 	t.onlyLooks, t.needsDir = true, true
 	err := s.inSession(ctx, t, &r.pulled, func(ctx context.Context, s *session) error {
-		status.LastSync = s.store.LastSync()
+		status.LastSyncAt = s.store.LastSync()
 		if o.Verify {
 			found, err := survey(ctx, s)
 			if err != nil {

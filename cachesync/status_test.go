@@ -34,7 +34,7 @@ func TestAStatusTellsWhatDiffersOnWhichSideAndChangesNothing(t *testing.T) {
 		require.Equal(t, cachesync.Changes{Added: []string{"a-adds"}, Edited: []string{"a-edits"}, Deleted: []string{"a-deletes"}}, status.Remote)
 		require.Equal(t, map[string]cachesync.ConflictKind{"contested": cachesync.ConflictBothEdited}, status.ConflictKinds)
 		require.Equal(t, []string{"bad\nname"}, pathsOf(status.Failures))
-		require.WithinDuration(t, time.Now(), status.LastSync, time.Hour)
+		require.WithinDuration(t, time.Now(), status.LastSyncAt, time.Hour)
 		require.Equal(t, before, b.everything())
 		require.Equal(t, bucket, site.Contents(t))
 	})
@@ -55,7 +55,7 @@ func TestAStatusListsWhatIsSkippedAndWhy(t *testing.T) {
 		require.ErrorContains(t, skipped.Err, says[skipped.Path])
 	}
 	require.Empty(t, status.Warnings)
-	require.Zero(t, status.LastSync)
+	require.Zero(t, status.LastSyncAt)
 	require.NoDirExists(t, c.path(".bucketplane"))
 }
 

@@ -37,9 +37,9 @@ type Harness struct {
 	// SyncsChanges asks for the case that edits and deletes pushed files, and pushes
 	// again. The fixtures of [ForDatastore] get that case without it.
 	SyncsChanges bool
-	// HonoursEveryCondition, with [ForDatastore], asks for the case that several real services
+	// EnforcesEveryCondition, with [ForDatastore], asks for the case that several real services
 	// fail: a delete's condition must hold, and a swap must not create a missing object.
-	HonoursEveryCondition bool
+	EnforcesEveryCondition bool
 
 	backEnd *backEnd // set by ForDatastore
 }

@@ -62,7 +62,7 @@ func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
 	rig.Each(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
 		h := harness(t, site)
-		h.HonoursEveryCondition = site.Kind != rig.GCS && site.Kind != rig.Own
+		h.EnforcesEveryCondition = site.Kind != rig.GCS && site.Kind != rig.Own
 		report := conformance.Check(t.Context(), h)
 		require.NoError(t, report.Err())
 		requireCase(t, report, push, conformance.Passed, "")

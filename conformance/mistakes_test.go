@@ -217,7 +217,7 @@ func TestAMistakeThatAnAuthorCouldMakeFails(t *testing.T) {
 	for name, mistaken := range authorsMistakes {
 		inFakeTime(t, name, func(t *testing.T) {
 			h := mistaken(t)
-			h.HonoursEveryCondition = true // as the bucket in memory does
+			h.EnforcesEveryCondition = true // as the bucket in memory does
 			require.ErrorContains(t, conformance.Check(t.Context(), h).Err(), ". Fix: ")
 		})
 	}

@@ -66,7 +66,7 @@ func newSuite(h Harness) *suite {
 		{name: "record-age", run: (*trial).recordAge, fix: "Make Read give what Get does, with the time since the record's latest write, rounded down, or zero"},
 		{name: "commit-log", run: (*trial).commitLog, fix: "Mend the other cases first, and see that no sync touches or hides lineage/"},
 		{name: "sync-changes", run: (*trial).syncChanges, fix: "Compare each file with the last sync by its bytes, and carry deletions both ways"},
-	}, h.backEnd.cases(h.HonoursEveryCondition), []testCase{
+	}, h.backEnd.cases(h.EnforcesEveryCondition), []testCase{
 		{name: "declaration", run: (*trial).declaration},
 	})}
 }

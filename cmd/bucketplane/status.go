@@ -23,7 +23,7 @@ type directoryStatus struct {
 	Warnings      []problem                         `json:"warnings"`
 	Failures      []problem                         `json:"failures"`
 	Damage        []problem                         `json:"damage"`
-	LastSync      string                            `json:"lastSync"`
+	LastSyncAt    string                            `json:"lastSyncAt"`
 }
 
 type changes struct {
@@ -56,7 +56,7 @@ sync. Differences and conflicts give status 0; damage gives 1.`,
 			return a.syncExit(ctx, err, false, "")
 		}
 		result := describeStatus(status)
-		return cmp.Or(a.print(result, result.lines(status.LastSync)...), err)
+		return cmp.Or(a.print(result, result.lines(status.LastSyncAt)...), err)
 	})
 	return cmd
 }
@@ -69,8 +69,8 @@ func describeStatus(s cachesync.Status) directoryStatus {
 		Skipped: problemsOf(s.Skipped), Warnings: problemsOf(s.Warnings), Failures: problemsOf(s.Failures), Damage: problemsOf(s.Damage),
 	}
 	maps.Copy(result.ConflictKinds, s.ConflictKinds)
-	if !s.LastSync.IsZero() {
-		result.LastSync = layout.Timestamp(s.LastSync)
+	if !s.LastSyncAt.IsZero() {
+		result.LastSyncAt = layout.Timestamp(s.LastSyncAt)
 	}
 	return result
 }
@@ -110,7 +110,7 @@ func (r directoryStatus) lines(lastSync time.Time) (lines []string) {
 	if lastSync.IsZero() {
 		return append(lines, "No complete sync is on record.")
 	}
-	return append(lines, fmt.Sprintf("Last complete sync: %s, %s ago.", r.LastSync, time.Since(lastSync).Round(time.Second)))
+	return append(lines, fmt.Sprintf("Last complete sync: %s, %s ago.", r.LastSyncAt, time.Since(lastSync).Round(time.Second)))
 }
 
 func (c changes) lines() []string {

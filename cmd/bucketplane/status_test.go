@@ -56,8 +56,8 @@ func TestStatusAndRepairPrintWhatTheyFind(t *testing.T) {
 	requireExit(t, verified, 1, "run repair")
 	require.JSONEq(t, `{"local":{"added":[],"edited":[],"deleted":[]},"remote":{"added":[],"edited":[],"deleted":[]},"conflicts":[],"conflictKinds":{},
 		"skipped":[{"path":".env","error":"it is excluded by the pattern \".env\""}],"warnings":[],"failures":[],
-		"damage":[{"path":"lost","error":"it has an index entry and no object"}],"lastSync":""}`,
-		regexp.MustCompile(`"lastSync":"2[^"]+Z"`).ReplaceAllString(verified.stdout, `"lastSync":""`))
+		"damage":[{"path":"lost","error":"it has an index entry and no object"}],"lastSyncAt":""}`,
+		regexp.MustCompile(`"lastSyncAt":"2[^"]+Z"`).ReplaceAllString(verified.stdout, `"lastSyncAt":""`))
 	require.Equal(t, "upload    lost\n", succeed(t, site.URL(), "repair", "--dry-run", dir))
 	require.JSONEq(t, `{"dryRun":false,"uploaded":["lost"],"indexed":[],"rebuilt":[],"warnings":[],"failures":[]}`, succeed(t, site.URL(), "repair", "--json", dir))
 	succeed(t, site.URL(), "status", "--verify", dir)

@@ -45,10 +45,10 @@ var (
 )
 
 var conflictKinds = map[cachesync.ConflictKind]string{
-	cachesync.ConflictBothEdited:             "edited both here and in the bucket",
-	cachesync.ConflictEditedHereDeletedThere: "edited here, and deleted in the bucket",
-	cachesync.ConflictDeletedHereEditedThere: "deleted here, and edited in the bucket",
-	cachesync.ConflictBlocked:                "something is in the way",
+	cachesync.ConflictBothEdited:               "edited both here and in the bucket",
+	cachesync.ConflictLocalEditedRemoteDeleted: "edited here, and deleted in the bucket",
+	cachesync.ConflictLocalDeletedRemoteEdited: "deleted here, and edited in the bucket",
+	cachesync.ConflictBlocked:                  "something is in the way",
 }
 
 // describeResult names every path that needs care on stderr, and returns the result for --json.
