@@ -28,7 +28,8 @@ type Config struct {
 	// directly under the prefix, and the namespaces' folders are left alone.
 	Namespace string
 	// Concurrency is a ceiling on how many files move at once, and on the requests under
-	// way. Below it, or by default below 256, the sync finds the number that the line allows.
+	// way. It is 256 by default. Below the ceiling, the sync adapts to what the network and the
+	// service can take.
 	Concurrency int
 	// Progress, if set, is called when the transfers start, after each file, and
 	// within a large one. Calls never overlap, and the sync waits for them.
@@ -59,8 +60,8 @@ type Options struct {
 }
 
 // Service syncs one directory with one namespace. It is safe for concurrent use:
-// its calls take turns, but for [Service.Status]. While one runs, any other Service on
-// the directory gives [ErrBusy].
+// its calls run one at a time, except [Service.Status], which waits for none. While one runs,
+// any other Service on the directory gives [ErrBusy].
 type Service struct {
 	config    Config
 	datastore *controlplane.Datastore

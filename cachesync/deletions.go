@@ -9,10 +9,11 @@ import (
 
 // DeleteLimit bounds how many files one call may delete, on either side. A call that would
 // delete more gives [ErrTooManyDeletions], and changes nothing. A file whose bytes appear
-// under another name was moved, and does not count. The zero value is the call's default.
+// under another name was moved, and does not count. The zero value selects the default that
+// each MaxDelete field describes.
 type DeleteLimit struct{ limit plan.Limit }
 
-// DeleteAtMost allows so many files to be deleted.
+// DeleteAtMost allows up to that number of files to be deleted.
 func DeleteAtMost(files int) DeleteLimit {
 	return DeleteLimit{plan.Limit{Unit: plan.Files, Most: files}}
 }

@@ -9,8 +9,9 @@
 // modes, their times, links or empty folders. Nothing outside Dir is read or written.
 //
 // The bucket's layout is that of swamp, an automation tool, so the two can share a namespace.
-// For that, a push runs [migrate.RootToNamespace] until it has succeeded once. No other
-// record of the user's is touched, and the writer lease never is.
+// To that end, each push calls [migrate.RootToNamespace] until that has succeeded once. Apart
+// from that move, a sync touches none of the user's records, and it never touches the writer
+// lease.
 //
 // # The model
 //
@@ -19,7 +20,8 @@
 // Its base is the file as it was when both sides last agreed on it. The bases are kept in
 // Dir/.bucketplane/, as the directory's state. A side has changed if it differs from the
 // base. With no base, a missing file is no deletion, and two that differ are a conflict.
-// So wherever the state may not be true of this directory, as in a copy, bases are dropped.
+// Having no base is therefore safe, and the bases are dropped whenever the state may not
+// describe this directory, for instance because it was copied from another.
 //
 // Its object is the file's bytes in the bucket. The object is the truth: a push writes it
 // on condition that it is still the base, so of two pushes of a path only one succeeds.

@@ -10,11 +10,12 @@ import (
 	"github.com/bucketplane/bucketplane/internal/failure"
 )
 
-// The sentinels, for [errors.Is]. Each calls for another response. Beside them, a conflict
-// gives [controlplane.ErrConflict], and the bucket's refusals keep that package's sentinels.
+// The sentinels, for [errors.Is]. Each says what the caller should do next. A conflict gives
+// [controlplane.ErrConflict], and a request that the bucket refuses gives one of that
+// package's other sentinels.
 var (
 	// ErrBusy means that another process is syncing the directory, or that other writers
-	// keep the index to themselves. Try again soon.
+	// kept this one from updating the index. Try again soon.
 	ErrBusy = sentinel.ErrBusy
 	// ErrBucketUnavailable means that requests failed in a way that may pass, as in an outage.
 	// Try again later.
@@ -22,8 +23,8 @@ var (
 	// ErrTooManyDeletions means that a [DeleteLimit] refused the call, before it changed
 	// anything. A person must restore the files, or raise the limit.
 	ErrTooManyDeletions = sentinel.ErrTooManyDeletions
-	// ErrFinishedInPart means that all was synced but the paths in [Result].Failures. The
-	// error also matches their causes.
+	// ErrFinishedInPart means that everything was synced except the paths in [Result].Failures.
+	// The error also matches their causes.
 	ErrFinishedInPart = sentinel.ErrFinishedInPart
 	// ErrNeedsRepair means that something other than a sync has removed or overwritten an
 	// object, or a part of the index. See [Service.Repair].

@@ -8,7 +8,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 )
 
-// Resolution says which side of a conflict wins.
+// Resolution says which side of a conflict wins in [Service.Resolve].
 type Resolution string
 
 // The resolutions.
@@ -19,7 +19,8 @@ const (
 
 // ResolveOptions say which conflicts to settle, and how.
 type ResolveOptions struct {
-	// Paths are the files or folders to settle, relative to the directory. One is required.
+	// Paths are the files or folders to settle, relative to the directory. At least one is
+	// required.
 	Paths []string
 	// Keep is the side that wins. It is required.
 	Keep Resolution

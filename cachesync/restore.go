@@ -20,9 +20,9 @@ type RestoreOptions struct {
 	// Paths, if any, are the files or folders to bring back, relative to the directory;
 	// "." is all of it. They are replaced even if they have changed here.
 	Paths []string
-	// FromTrash takes the files from the trash and not from the bucket: of each path, the
-	// version that a pull or a restore last deleted or replaced. It makes no request. What
-	// comes back is a local change, which the next push sends.
+	// FromTrash takes the files from the trash and not from the bucket: for each path, it brings
+	// back the version that a pull or a restore last deleted or replaced. It makes no request.
+	// What comes back is a local change, which the next push sends.
 	FromTrash bool
 	// DryRun reports what would happen, and changes nothing.
 	DryRun bool

@@ -7,12 +7,14 @@ import "github.com/bucketplane/bucketplane/migrate"
 //
 // It is filled in even when the call returns an error. Conflicts give
 // [controlplane.ErrConflict] and Failures give [ErrFinishedInPart], after the rest is done.
-// A datastore in format 3 gives
-// [controlplane.ErrUnsupported]. A garbled marker, a damaged index, or a failing
-// bucket stops the call; run it again once that is mended.
+// A damaged index, a failing bucket, or an unreadable record of the datastore's format
+// stops the call; run it again once that is mended.
+//
+// A datastore that [migrate.EnableV3] or swamp has switched to swamp's newer layout,
+// format 3, holds no files that this package can sync, and gives [controlplane.ErrUnsupported].
 type Result struct {
-	// Copied were downloaded by a pull, or uploaded by a push. Of some, only the
-	// executable bit may have been carried over.
+	// Copied were downloaded by a pull, or uploaded by a push. A file is also listed
+	// if only its executable bit was carried over.
 	Copied []string
 	// Deleted were removed from the directory by a pull, or from the bucket by a push.
 	Deleted []string
@@ -22,8 +24,8 @@ type Result struct {
 	// ConflictKinds has the kind of each conflict.
 	ConflictKinds map[string]ConflictKind
 	// Warnings were passed over, and give no error: a symlink, a socket, an index
-	// entry without an object. One for the path "." is about the whole sync, such as a
-	// deletion of most of the files.
+	// entry without an object. A warning whose path is "." is about the whole directory,
+	// such as the deletion of most of its files.
 	Warnings []Problem
 	// Failures should have been synced and could not be: an unreadable file, a name
 	// that cannot be a key, a key that the bucket refuses, a download that does not
@@ -31,14 +33,15 @@ type Result struct {
 	Failures []Problem
 	// Bytes is the size of the files in Copied.
 	Bytes int64
-	// Migration is the report of the move that a push ran, if it ran one.
+	// Migration is the report of [migrate.RootToNamespace], if a push ran it.
 	Migration migrate.Report
 }
 
 // ConflictKind says what each side has done with a path. More kinds may be added.
 type ConflictKind string
 
-// The kinds of conflict. To create a file counts as an edit.
+// The kinds of conflict. Local is the directory, and remote is the bucket. Creating a file
+// counts as editing it.
 const (
 	ConflictBothEdited               ConflictKind = "both-edited"
 	ConflictLocalEditedRemoteDeleted ConflictKind = "local-edited-remote-deleted"

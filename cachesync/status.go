@@ -46,7 +46,8 @@ type Changes struct{ Added, Edited, Deleted []string }
 // Status compares the directory with the bucket, and changes neither. It takes no lock, so it
 // works beside a running sync, whose work in progress may show as changes, or as damage.
 //
-// Conflicts give no error. Damage gives [ErrNeedsRepair], beside the status.
+// Conflicts give no error. If it finds damage, it returns the status together with an error
+// that matches [ErrNeedsRepair].
 func (s *Service) Status(ctx context.Context, o StatusOptions) (Status, error) {
 	var status Status
 	var r reports

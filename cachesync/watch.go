@@ -28,8 +28,8 @@ type WatchOptions struct {
 // directory is locked only during a sync, so other processes can settle conflicts or restore files.
 //
 // If the first sync fails in a way that only other settings can mend, such as a missing bucket or
-// denied access, Watch returns that error. Every other one goes to OnSync, and the next sync tries
-// again. When ctx ends, it returns an error that matches ctx's.
+// denied access, Watch returns that error. Every other error goes to OnSync, and the next
+// sync tries again. When ctx ends, it returns an error that matches ctx's.
 func (s *Service) Watch(ctx context.Context, o WatchOptions) error {
 	if o.Poll < 0 || o.DryRun {
 		return errors.New("cachesync: WatchOptions.Poll must not be negative, and a watch cannot be a dry run")

@@ -21,9 +21,10 @@ import (
 // must all be committed. It then deletes what the snapshot before it stood for, so a follower
 // is only left behind if it is two snapshots behind. Appends go on meanwhile.
 //
-// If a snapshot that reaches as far exists already, that one counts. A state may take 1 KiB
-// less than 8 MiB; a larger one gives [controlplane.ErrTooLarge]. A failure loses nothing and
-// does not finish the writer, and the next Compact does what is left.
+// If the log already has a snapshot at or beyond through, readers go on getting that one. The
+// limit for state is 8 MiB less 1 KiB; a larger one gives [controlplane.ErrTooLarge]. A
+// failure loses nothing and does not finish the writer, and the next Compact does what is
+// left.
 func (w *Writer) Compact(ctx context.Context, through int64, state []byte) (err error) {
 	ctx, end := telemetry.Span(ctx, "log.compact")
 	defer func() { end(err) }()

@@ -34,7 +34,8 @@ type Entry struct {
 
 // Snapshot stands for the entries from 1 to Index.
 type Snapshot struct {
-	// Index is that of its last entry, or 0 if the log has no snapshot.
+	// Index is the index of the last entry that the snapshot covers, or 0 if the log has no
+	// snapshot.
 	Index int64
 	// Data is the state that was given to [Writer.Compact].
 	Data []byte
@@ -44,7 +45,7 @@ type Snapshot struct {
 type Status struct {
 	// Last is the index of the last committed entry.
 	Last int64
-	// Fence is the highest that has opened the log.
+	// Fence is the highest fence that has opened the log.
 	Fence int64
 	// SnapshotIndex is the Index of its [Snapshot].
 	SnapshotIndex int64

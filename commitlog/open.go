@@ -27,8 +27,8 @@ import (
 // its own earlier writer. An endpoint that ignores create-only gives
 // [controlplane.ErrUnsupported]. A failed Open may still have ended the writer before.
 //
-// Open has to get a slot in between those of a writer that is still appending, and keeps
-// trying until ctx ends. ctx bounds Open only, and not the writer.
+// If an earlier writer is still appending, Open races it for the next slot, and keeps trying
+// until it wins or ctx ends. ctx bounds Open only, and not the writer.
 func (l *Log) Open(ctx context.Context, fence int64) (w *Writer, err error) {
 	ctx, end := telemetry.Span(ctx, "log.open")
 	defer func() { end(err) }()

@@ -73,8 +73,9 @@ func (w *Writer) Last() int64 {
 // If another writer has opened the log, the error matches [ErrFenced]. Whatever else it
 // matches, the entries are certainly not committed unless it matches
 // [controlplane.ErrOutcomeUnknown]; opening the log again, and reading it, settles that. The
-// end of ctx does not finish the writer, and nor does [controlplane.ErrTooLarge]: together the
-// entries may take 1 KiB less than 8 MiB, at four bytes more than its length for each.
+// writer stays usable if ctx ends, or if the entries give [controlplane.ErrTooLarge]. The
+// limit for one call is 8 MiB less 1 KiB, and each entry counts as its length plus four
+// bytes.
 func (w *Writer) Append(ctx context.Context, entries ...[]byte) (last int64, err error) {
 	ctx, end := telemetry.Span(ctx, "log.append")
 	defer func() {

@@ -34,11 +34,12 @@ type Harness struct {
 	NeverMigrates bool
 	// Racers is how many handles race to create one record; 8 by default, and 2 at least.
 	Racers int
-	// SyncsChanges asks for the case that edits and deletes pushed files, and pushes
+	// SyncsChanges adds the case "sync-changes", which edits and deletes pushed files and pushes
 	// again. The fixtures of [ForDatastore] get that case without it.
 	SyncsChanges bool
-	// EnforcesEveryCondition, with [ForDatastore], asks for the case that several real services
-	// fail: a delete's condition must hold, and a swap must not create a missing object.
+	// EnforcesEveryCondition adds the case "driver-conditions" to a harness from [ForDatastore].
+	// It checks that a delete obeys its condition, and that a conditional replacement never
+	// creates a missing object. It is optional because several real services fail it.
 	EnforcesEveryCondition bool
 
 	backEnd *backEnd // set by ForDatastore

@@ -84,8 +84,9 @@ func (s *Store) PutOnce(ctx context.Context, key string, data []byte) error {
 // stored it, and false that the key holds someone else's record. If a lost reply
 // leaves that open, the error matches [ErrOutcomeUnknown].
 //
-// False does not rule out that this call's record was stored and has been replaced
-// already. For a key that others replace or delete, [Store.Create] tells that too.
+// After a lost reply, false can also mean that this call stored its record and someone has
+// replaced it since. If that matters, use [Store.Create], whose error then also matches
+// [ErrOutcomeUnknown].
 func (s *Store) PutIfAbsent(ctx context.Context, key string, data []byte) (created bool, err error) {
 	_, err = s.Create(ctx, key, data)
 	if errors.Is(err, ErrConflict) {

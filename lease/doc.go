@@ -6,10 +6,10 @@
 //     replies. This is the safety, and the protected resource must enforce it.
 //  2. A hold's time ends before another bucketplane process is granted the lease,
 //     unless someone forces it. This assumes that clocks run at about the same
-//     rate, that the bucket's does not jump, that a gateway's is not ahead by under 2 s
-//     unless the TTL is 10 s or more, and that a store which itself retries
-//     writes is a [OncePutter]. Hosts' wall clocks, host names and pids never decide
-//     a takeover.
+//     rate, that the bucket's does not jump, and that a store which itself retries
+//     writes is a [OncePutter]. Behind a gateway with a clock of its own, use a TTL of
+//     10 s or more, since a lead of under 2 s over the bucket's clock cannot be
+//     detected. Hosts' wall clocks, host names and pids never decide a takeover.
 //
 // It is not promised that a holder has stopped working when its time ends: a
 // paused process notices nothing, and a write that it sent may land later still.

@@ -26,9 +26,9 @@ type Options struct {
 	// Holder names this process to people, in 1,024 bytes at most; user@host by default.
 	Holder string
 	// Floor returns the highest fence that the protected resource has seen, so that
-	// fences keep rising even if the lease's records are lost. It is asked before
-	// each try that may be granted, and not while a holder is being waited for. An error, a negative number, or one that leaves no higher fence of
-	// 12 digits fails the acquire.
+	// fences keep rising even if the lease's records are lost. It is called before each attempt
+	// that could win the lease, and not while waiting for a holder. An error, a negative number,
+	// or one that leaves no higher fence of 12 digits fails the acquire.
 	Floor func(context.Context) (int64, error)
 	// OnWait is called when [Lease.Acquire] starts to wait, and again whenever it
 	// waits for another fence. It must return promptly.

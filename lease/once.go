@@ -23,8 +23,9 @@ const marksKept = 64
 // have it return an error if it stops early.
 //
 // A period is any text of up to 1,024 bytes, such as a date. Periods are only compared for
-// equality, and the last 64 are remembered. Where the store's ages cannot be used, a holder is
-// watched until it renews or its TTL has passed, or a dead one would stop the job for ever.
+// equality, and the last 64 are remembered. If the store cannot tell how old a record is,
+// RunOnce watches a holder until it renews or its TTL has passed. Otherwise a dead holder
+// would block the job for ever.
 func (l *Lease) RunOnce(ctx context.Context, period string, work func(context.Context, *Hold) error) (ran bool, err error) {
 	switch {
 	case work == nil:

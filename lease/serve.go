@@ -51,9 +51,10 @@ func (h *Hold) run(ctx context.Context, work func(context.Context, *Hold) error)
 // seconds, so that the waiter gets its turn. Otherwise it takes the lease again at once.
 // [Hold.Wanted] tells work that someone is waiting.
 //
-// It returns an error that matches ctx's when that ends; work's error if work fails while
-// the lease is still held; or a failure that will not pass, such as denied access, a missing
-// bucket or an endpoint that ignores create-only. No goroutine of its own outlives it.
+// Serve returns in three cases: ctx ends, and the error matches ctx's; work fails while the
+// lease is still held, and the error is work's; or the store fails in a way that waiting
+// cannot mend, such as denied access, a missing bucket or an endpoint that ignores
+// create-only. No goroutine of its own outlives it.
 func (l *Lease) Serve(ctx context.Context, work func(context.Context, *Hold) error) error {
 	if work == nil {
 		return errNoWork

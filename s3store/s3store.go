@@ -35,7 +35,8 @@ type Config struct {
 	ForcePathStyle bool
 	// Client, if set, supplies the credentials, transport and middleware, in
 	// place of the three fields above. A copy is used, with retries turned off.
-	// Give its transport HTTP/2 pings, and its requests for credentials a time limit.
+	// Turn on HTTP/2 pings in its transport, so that a dead connection is noticed, and set a
+	// time limit on its requests for credentials.
 	Client *s3.Client
 	// ServerSideEncryption is sent with every write, for buckets whose policy
 	// demands it: "AES256", "aws:kms" or "aws:kms:dsse".

@@ -6,8 +6,8 @@
 // [Handle.Inject], or to stand still, with [Handle.Freeze].
 //
 // Faults strike single requests, below the datastore's retries. So one lost reply is
-// usually survived, as in production. To let a fault through to the caller, make it last,
-// or open the handle with one attempt.
+// usually survived, as in production. To let a fault through to the caller, leave
+// [Rule].Times at zero, or open the handle with Attempts set to 1.
 //
 // Nothing here needs a network or keeps a goroutine, so it works inside testing/synctest,
 // where retries, delays and a lease's TTL take no real time.

@@ -43,16 +43,16 @@ type Request struct {
 type Rule struct {
 	// Fault is what happens to them. It is required.
 	Fault Fault
-	// Op, if set, spares the other kinds of request.
+	// Op, if set, limits the rule to that kind of request.
 	Op Op
-	// Key, if set, spares the requests whose key does not contain it.
+	// Key, if set, limits the rule to requests whose key contains this text.
 	Key string
-	// Times, if set, ends the rule after it has struck so often.
+	// Times, if set, ends the rule after it has struck that many requests.
 	Times int
 	// Rate, if set, is the chance that a matching request is struck, up to 1.
 	Rate float64
-	// Seed fixes the luck of Rate. The nth request of one kind for one key always has the
-	// same luck, in whatever order goroutines run.
+	// Seed makes Rate repeatable. Whether the nth request of one kind for one key is struck
+	// depends on the seed, and not on the order in which goroutines run.
 	Seed uint64
 }
 
