@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -92,9 +93,19 @@ func (w *Writer) conclude(ctx context.Context, b batch, outcome fate, cause erro
 		w.finish(cause)
 	}
 	if outcome != fateAnothers {
-		cause = fmt.Errorf("%w; %w: open the log again to see whether the entries are in it", cause, controlplane.ErrOutcomeUnknown)
+		cause = inDoubt(cause)
 	}
 	for _, a := range b.appends {
 		a.finish(0, cause)
 	}
+}
+
+// inDoubt returns the error of a batch that may have been committed. It says only once that
+// the outcome is unknown, which the store's error may say already.
+func inDoubt(cause error) error {
+	const advice = "open the log again to see whether the entries are in it"
+	if errors.Is(cause, controlplane.ErrOutcomeUnknown) {
+		return fmt.Errorf("%w; %s", cause, advice)
+	}
+	return fmt.Errorf("%w; %w: %s", cause, controlplane.ErrOutcomeUnknown, advice)
 }

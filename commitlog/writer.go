@@ -48,7 +48,13 @@ type pendingAppend struct {
 	err  error
 }
 
-var errClosed = failure.Permanent(fmt.Errorf("the writer is closed: %w", fs.ErrClosed))
+var errClosed = failure.Permanent(closedError{})
+
+// closedError matches [fs.ErrClosed], without that error's talk of a file.
+type closedError struct{}
+
+func (closedError) Error() string { return "the writer is closed" }
+func (closedError) Unwrap() error { return fs.ErrClosed }
 
 func newWriter(ctx context.Context, l *Log, seal slot) *Writer {
 	w := &Writer{log: l, last: seal, room: make(chan struct{}, mostQueued)}

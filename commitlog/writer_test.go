@@ -32,6 +32,7 @@ func TestWritersFollowOneAnotherAndEntriesKeepTheirFences(t *testing.T) {
 		require.NoError(w, first.Close(w.Context()))
 		_, err = first.Append(w.Context(), nil)
 		require.ErrorIs(w, err, fs.ErrClosed)
+		require.Regexp(w, `: the writer is closed$`, err.Error())
 
 		second, _ := w.writer(7)
 		require.EqualValues(w, 3, second.Last())
@@ -162,6 +163,7 @@ func TestAFailedBatchFinishesTheWriterAndOpeningAgainSettlesIt(t *testing.T) {
 				process.Inject(faultstore.Rule{Op: faultstore.Write, Times: 1, Fault: c.fault})
 				_, err := writer.Append(w.Context(), []byte("doubtful"))
 				require.ErrorIs(w, err, controlplane.ErrOutcomeUnknown)
+				require.Equal(w, 1, strings.Count(err.Error(), "outcome unknown"), err)
 
 				sent := len(process.Requests())
 				_, err = writer.Append(w.Context(), []byte("refused"))
