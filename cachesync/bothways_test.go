@@ -44,6 +44,7 @@ func TestASyncCarriesBothWaysAndGoesOnPastAConflict(t *testing.T) {
 
 		result, err := b.Sync(t.Context(), cachesync.SyncOptions{})
 		require.ErrorIs(t, err, controlplane.ErrConflict)
+		require.Regexp(t, `to choose a side$`, err.Error())
 		for _, r := range []cachesync.SyncResult{planned, result} {
 			require.Equal(t, [][]string{{"theirs"}, {"gone"}, {"contested"}, {"ours"}, nil},
 				[][]string{r.Pulled.Copied, r.Pulled.Deleted, r.Pulled.Conflicts, r.Pushed.Copied, r.Pushed.Conflicts})

@@ -174,6 +174,7 @@ func TestARepairNamesAGarbledShardAndLeavesIt(t *testing.T) {
 	site.Plant(t, "infra/_index/logs.json", "{")
 	result, err := c.Repair(t.Context(), cachesync.RepairOptions{})
 	require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+	require.Regexp(t, `^repair .*: failed for "_index/logs.json"`, err.Error())
 	require.Equal(t, []string{"_index/logs.json"}, pathsOf(result.Failures))
 	require.Len(t, result.Uploaded, 2)
 	require.Equal(t, "{", site.Contents(t)["infra/_index/logs.json"])

@@ -80,8 +80,12 @@ var errConflicts = fmt.Errorf("%w: changed both here and in the bucket, and left
 func errLeftOver(results ...Result) error {
 	var failed []Problem
 	var conflicts []string
+	advice := "force a pull or a push to choose a side"
 	for _, r := range results {
 		failed, conflicts = distinctProblems(failed, r.Failures), append(conflicts, r.Conflicts...)
+	}
+	if slices.ContainsFunc(results, Result.hasBlockedPath) {
+		advice += ", or clear what is in the way of a path, which its warning names"
 	}
 	var errs []error
 	if len(failed) > 0 {
@@ -89,9 +93,13 @@ func errLeftOver(results ...Result) error {
 	}
 	if len(conflicts) > 0 {
 		slices.Sort(conflicts)
-		errs = append(errs, fmt.Errorf("%w: %s; force a pull or a push to choose a side, or rename a file that has a folder's name", errConflicts, text.Some(conflicts)))
+		errs = append(errs, fmt.Errorf("%w: %s; %s", errConflicts, text.Some(conflicts), advice))
 	}
 	return errors.Join(errs...)
+}
+
+func (r Result) hasBlockedPath() bool {
+	return slices.ContainsFunc(r.Conflicts, func(path string) bool { return r.ConflictKinds[path] == ConflictBlocked })
 }
 
 // distinctProblems returns the problems of both lists, sorted, and each once.
@@ -111,7 +119,8 @@ func pathsOfProblems(problems []Problem) (paths []string) {
 	return paths
 }
 
-// failures is an error that names some of its paths, and matches all their causes.
+// failures is an error that names some of its paths, and matches all their causes. Its text
+// follows the name of the call, which may be a repair or a restore as well as a sync.
 type failures []Problem
 
 func (f failures) Error() string {
@@ -119,7 +128,7 @@ func (f failures) Error() string {
 	if len(f) > 1 {
 		first = "the first: "
 	}
-	return fmt.Sprintf("could not sync %s (%s%s)", text.Some(pathsOfProblems(f)), first, text.Printable(f[0].Err.Error()))
+	return fmt.Sprintf("failed for %s (%s%s)", text.Some(pathsOfProblems(f)), first, text.Printable(f[0].Err.Error()))
 }
 
 func (f failures) Is(target error) bool { return target == ErrFinishedInPart }

@@ -226,7 +226,8 @@ func TestAFileHereAndAFolderThereIsAConflict(t *testing.T) {
 		a.write(files{"f": "1", "g/y": "2"}).push()
 		b.write(files{"f/y": "3", "g": "4"})
 
-		pushed, _ := b.Push(t.Context(), forced)
+		pushed, err := b.Push(t.Context(), forced)
+		require.ErrorContains(t, err, "clear what is in the way")
 		require.Equal(t, []string{"f/y", "g"}, pushed.Conflicts)
 		pulled, _ := b.Pull(t.Context(), forced)
 		require.Equal(t, []string{"f", "g/y"}, pulled.Conflicts)

@@ -93,7 +93,7 @@ func (l *localChanges) isBlind() bool { return l.source == nil }
 
 func (l *localChanges) warnIfBlind(s *session) {
 	if l.failure != nil {
-		s.report.warn(".", fmt.Errorf("the system cannot watch it, so it is scanned at each poll; on Linux, raise fs.inotify.max_user_watches: %w", l.failure))
+		s.report.warn(".", fmt.Errorf("the system cannot watch the directory, so it is scanned at each poll; on Linux, raise fs.inotify.max_user_watches: %w", l.failure))
 		l.failure = nil
 	}
 }

@@ -28,7 +28,7 @@ func TestDeletingEverythingIsNamedOnBothSidesAndRestoreUndoesIt(t *testing.T) {
 	require.Equal(t, all, read(t, here))
 
 	require.NoError(t, os.RemoveAll(filepath.Join(here, "docs")))
-	requireExit(t, run(t, url, "push", here), 0, "this push deletes 20 of 20 files")
+	requireExit(t, run(t, url, "push", here), 0, "warning: this push deletes 20 of 20 files")
 	requireExit(t, run(t, url, "pull", peer), 0, "this pull deletes 20 of 20 files")
 	requireExit(t, run(t, url, "pull", "--no-trash", careless), 0, "the trash is off")
 	assert.NoDirExists(t, filepath.Join(careless, ".bucketplane", "trash"))

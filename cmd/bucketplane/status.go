@@ -87,7 +87,7 @@ func (r directoryStatus) lines(lastSync time.Time) (lines []string) {
 	}
 	explained := func(problems []problem) (items []string) {
 		for _, p := range problems {
-			items = append(items, p.Path+": "+p.Error)
+			items = append(items, p.line())
 		}
 		return items
 	}

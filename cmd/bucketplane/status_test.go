@@ -96,7 +96,7 @@ func TestTheExampleDaemonKeepsNamespacesInStepAndReportsItsHealth(t *testing.T) 
 			require.Regexp(t, says, string(body))
 		}, patience, 50*time.Millisecond)
 	}
-	requireHealth(http.StatusServiceUnavailable, `^{"infra":"sync .*could not sync`)
+	requireHealth(http.StatusServiceUnavailable, `^{"infra":"sync .*failed for`)
 	require.NoError(t, os.Rename(filepath.Join(dir, "infra/bad\nname"), filepath.Join(dir, "infra/good")))
 	requireHealth(http.StatusOK, `^{}`)
 

@@ -31,6 +31,14 @@ type problem struct {
 	Error string `json:"error"`
 }
 
+// line leaves out the path of a problem that is about the whole directory.
+func (p problem) line() string {
+	if p.Path == "." {
+		return p.Error
+	}
+	return text.Printable(p.Path) + ": " + p.Error
+}
+
 // direction is what tells a pull, a push and a restore apart in messages.
 type direction struct {
 	copy, copied string // its verb
@@ -69,10 +77,11 @@ func describeResult(r cachesync.Result, dryRun bool) oneWayResult {
 }
 
 func sayProblems(label string, found []cachesync.Problem) []problem {
-	for _, p := range found {
-		say(fmt.Sprintf("%s: %s: %v", label, text.Printable(p.Path), p.Err))
+	problems := problemsOf(found)
+	for _, p := range problems {
+		say(label + ": " + p.line())
 	}
-	return problemsOf(found)
+	return problems
 }
 
 func problemsOf(found []cachesync.Problem) []problem {
