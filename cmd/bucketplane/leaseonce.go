@@ -63,6 +63,9 @@ func (a *app) runOnce(ctx context.Context, f runFlags, j *job) error {
 	if a.json {
 		return writeJSON(os.Stderr, result)
 	}
+	if a.leaseName == "" {
+		why += ". All jobs without --name share one lease and skip each other, so give each its own --name"
+	}
 	if a.verbose {
 		say("not run: " + why)
 	} else {

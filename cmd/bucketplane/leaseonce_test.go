@@ -5,6 +5,7 @@ package main_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -70,4 +71,20 @@ func TestAHealthyHolderIsNotOverdue(t *testing.T) {
 	url := t.TempDir()
 	hold(t, url, "--ttl 1h")
 	assert.Regexp(t, `last renewed \S+ ago\n$`, succeed(t, url, "lease", "status"))
+}
+
+func TestAJobThatIsSkippedWithoutANameIsPointedToTheFlag(t *testing.T) {
+	url := t.TempDir()
+	for flags, pointed := range map[string]bool{"--every 876000h": true, aPeriod: false} {
+		succeed(t, url, underLease(flags, "true")...)
+		skipped := run(t, url, underLease(flags+" --verbose", "false")...)
+		requireExit(t, skipped, 0, "not run: it has been done")
+		assert.Equal(t, pointed, strings.Contains(skipped.stderr, "skip each other, so give each its own --name"), skipped.stderr)
+	}
+}
+
+func TestADurationInDaysIsToldToUseHours(t *testing.T) {
+	for _, flags := range []string{"--every 1d", "--wait 1d"} {
+		requireExit(t, run(t, t.TempDir(), underLease(flags, "true")...), 2, "write a day as 24h")
+	}
 }

@@ -142,8 +142,11 @@ Entries that a snapshot has replaced cannot be read: log status tells its index.
 			entries := l.Entries
 			if follow {
 				entries = l.Follow
+				noteIfNeverOpened(ctx, l)
 			}
+			empty := true
 			for entry, err := range entries(ctx, after) {
+				empty = false
 				if errors.Is(err, commitlog.ErrCompacted) {
 					return fmt.Errorf("%w\nGet the snapshot with log snapshot, and read on with --after and that index.", err) //nolint:revive,staticcheck // the second line is a hint, in whole sentences
 				}
@@ -154,12 +157,23 @@ Entries that a snapshot has replaced cannot be read: log status tells its index.
 					return err
 				}
 			}
+			if empty {
+				noteIfNeverOpened(ctx, l)
+			}
 			return nil
 		}),
 	}
 	cmd.Flags().Int64Var(&after, "after", 0, "start after the entry with index `N`")
 	cmd.Flags().BoolVar(&follow, "follow", false, "go on waiting for more")
 	return cmd
+}
+
+// noteIfNeverOpened explains the silence of a log whose name may be mistyped. It leaves a
+// failure of the store for the read itself to report.
+func noteIfNeverOpened(ctx context.Context, l *commitlog.Log) {
+	if fence, err := l.Floor(ctx); err == nil && fence == 0 {
+		say("the log has no records: check its name, unless nothing has been appended to it yet")
+	}
 }
 
 // printEntry gives a pipe the bytes as they are. A terminal gets them as text that cannot steer it.

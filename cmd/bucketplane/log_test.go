@@ -65,3 +65,14 @@ func TestAChildAppendsToTheDatastoreThatItsFenceIsFor(t *testing.T) {
 	require.Equal(t, "entry\n", succeed(t, filepath.Join(cmd.Dir, "datastore"), "log", "read", "events"))
 	requireExit(t, run(t, t.TempDir(), "--datastore", t.TempDir(), "lease", "run", "--", "true"), 0, "is not the same as --datastore")
 }
+
+func TestReadingALogThatWasNeverOpenedSaysSo(t *testing.T) {
+	url := t.TempDir()
+	succeed(t, url, "log", "append", "events", "--fence", "1")
+	assert.Empty(t, succeed(t, url, "log", "read", "events", "--after", "1"))
+
+	mistyped := run(t, url, "log", "read", "evnets")
+	requireExit(t, mistyped, 0, "the log has no records")
+	assert.Empty(t, mistyped.stdout)
+	start(t, url, "log", "read", "evnets", "--follow").await("stderr", "the log has no records")
+}

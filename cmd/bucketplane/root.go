@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -56,6 +57,7 @@ or fenced; 128+n signal n.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("bucketplane {{.Version}}\n")
+	root.SetFlagErrorFunc(explainDuration)
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.url, "datastore", "", "the datastore's `URL` or directory (default $"+datastoreVariable+")")
 	flags.StringVar(&a.namespace, "namespace", "", "the `name` of the namespace for records and files (default: the root)")
@@ -78,6 +80,15 @@ or fenced; 128+n signal n.`,
 		}
 	}
 	return root
+}
+
+// explainDuration replaces the parser's error for a duration, which does not name the units.
+func explainDuration(_ *cobra.Command, err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok || invalid.GetFlag().Value.Type() != "duration" {
+		return err
+	}
+	return fmt.Errorf("--%s is %q, and must be a duration such as 90s, 10m or 1h30m; write a day as 24h", invalid.GetFlag().Name, invalid.GetValue())
 }
 
 // addGroup adds commands that the help lists under one title.

@@ -116,7 +116,7 @@ func TestWhatTheDatastoreHoldsIsReported(t *testing.T) {
 		"a garbled marker":           {[]string{"_control/datastore-format"}, results{"format": doctor.Warning}, "format", "garbled"},
 		"a legacy index at the root": {[]string{".datastore-index.json"}, results{}, "legacy-indexes", "root"},
 		"an upgraded namespace":      {[]string{legacy, registration}, results{"legacy-indexes": doctor.Warning}, "legacy-indexes", `"infra"`},
-		"an unregistered namespace":  {[]string{"infra/_index/_meta.json"}, results{"namespaces": doctor.Warning}, "namespaces", `"infra"`},
+		"an unregistered namespace":  {[]string{"infra/_index/_meta.json"}, results{"namespaces": doctor.Warning}, "namespaces", `"infra"Without swamp, do nothing`},
 		"a solo datastore's folder":  {[]string{"logs/today", "_index/_meta.json"}, results{}, "namespaces", "none"},
 		"a moved lease":              {[]string{legacy, registration, moved}, movedWarning, "moved-leases", `"infra", up to fence 7`},
 		"a moved lease that the root has passed": {

@@ -60,8 +60,8 @@ func (s *survey) namespaces(context.Context) Finding {
 	}
 	if unregistered := s.names(func(f folders.Folder) bool { return (f.Legacy || f.Sharded) && !f.Registered }); len(unregistered) > 0 {
 		return Finding{Result: Warning,
-			Detail: "not registered, so a solo swamp may take their files for its own: " + text.Some(unregistered),
-			Next:   "If swamp shares this datastore, register each there, which writes its " + layout.Registration + "."}
+			Detail: "this matters only if you use swamp, which may take the files of unregistered namespaces for its own: " + text.Some(unregistered),
+			Next:   "Without swamp, do nothing. If swamp shares this datastore, register each there, which writes its " + layout.Registration + "."}
 	}
 	if registered := s.names(func(f folders.Folder) bool { return f.Registered }); len(registered) > 0 {
 		return ok("all registered: " + text.Some(registered))
