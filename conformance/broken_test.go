@@ -198,7 +198,7 @@ func TestAStoreThatBreaksTheContractFails(t *testing.T) {
 		"a create that checks, then writes": {func(s store) store { return checksThenWrites{s} }, "create-race", "8 of 8 racers"},
 		"an ended context as not found":     {func(s store) store { return hidesEndedContext{s} }, "ended-context", "Get reports an ended context as ErrNotFound"},
 		"a listing with siblings":           {func(s store) store { return listsSiblings{s} }, "list-by-prefix", "/a-b"},
-		"an unsorted listing":               {func(s store) store { return listsUnsorted{s} }, "list-by-prefix", "should have given"},
+		"an unsorted listing":               {func(s store) store { return listsUnsorted{s} }, "list-by-prefix", "out of order"},
 		"an empty record as not found":      {func(s store) store { return losesEmptyRecords{s} }, "empty-record", "should hold"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -208,4 +208,19 @@ func TestAStoreThatBreaksTheContractFails(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEveryCaseThatMeetsAnUnsortedListingSaysToSortIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := withProvider(harness(t, rig.New(t, rig.Memory)), func(p *provider) { p.store = listsUnsorted{p.store} })
+		report := conformance.Check(t.Context(), h)
+		for _, name := range []string{"list-by-prefix", "namespace-isolation", "unusual-keys", "long-listing"} {
+			requireCase(t, report, name, conformance.Failed, "out of order. Fix: Sort the whole keys")
+		}
+		for _, c := range report.Cases {
+			if c.Outcome == conformance.Failed && !strings.Contains(c.Reason, "Mend the other cases first") {
+				require.Regexp(t, `^(List of|a listing of) .* as slices.Sort does$`, c.Reason, c.Name)
+			}
+		}
+	})
 }

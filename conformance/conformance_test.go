@@ -109,6 +109,7 @@ func TestWithoutAHookThePushCaseIsSkippedAndOnlyADeclarationFails(t *testing.T) 
 			report := conformance.Check(t.Context(), h)
 			requireCase(t, report, push, conformance.Skipped, hook)
 			requireCase(t, report, "declaration", conformance.Failed, "declares datastoreWideLease, which needs the case namespaced-push to pass (skipped")
+			requireCase(t, report, "declaration", conformance.Failed, "set Harness.NeverMigrates")
 
 			neverMigrates := h
 			neverMigrates.NeverMigrates = true
@@ -159,6 +160,9 @@ func TestNeverMigratesMustBeTrue(t *testing.T) {
 
 		h.MarkNamespaceUpgradedFromSolo = func(context.Context, string) error { return nil }
 		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Passed, "")
+
+		h.NeverMigrates = false
+		requireCase(t, conformance.Check(t.Context(), h), push, conformance.Failed, "set Harness.NeverMigrates")
 	})
 }
 

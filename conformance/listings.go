@@ -59,8 +59,10 @@ func (t *trial) longListing(ctx context.Context) error {
 	switch {
 	case err != nil || slices.Equal(listed, keys):
 		return err
+	case differOnlyInOrder(listed, keys):
+		return unsorted(fmt.Sprintf("a listing of %d keys", len(keys)))
 	case len(listed) < len(keys):
 		return fmt.Errorf("a listing stops at %d of %d keys", len(listed), len(keys))
 	}
-	return fmt.Errorf("a listing of %d keys gave %d, or gave them out of order", len(keys), len(listed))
+	return fmt.Errorf("a listing of %d keys gave %d, with some that are wrong or repeated", len(keys), len(listed))
 }

@@ -45,6 +45,9 @@ func (t *trial) namespaceIsolation(ctx context.Context) error {
 			t.root.remove(shared), t.root.lacks(shared), namespace.holds(shared, "the namespace's")))
 }
 
+// ifNoMove ends the failures that a provider meets if it has no migration, and has not said so.
+const ifNoMove = " (if the provider never moves the root's records into a namespace, set Harness.NeverMigrates)"
+
 type record struct{ key, data string }
 
 func (t *trial) namespacedPush(ctx context.Context) error {
@@ -72,7 +75,7 @@ func (t *trial) namespacedPush(ctx context.Context) error {
 	}
 
 	// Without this, a move that never ran would look like one that spared the lease.
-	moveRan := explained("the push did not move an ordinary record, so it proves nothing: check that MarkNamespaceUpgradedFromSolo arms the move, and that the first push runs it",
+	moveRan := explained("the push did not move an ordinary record, so it proves nothing: check that MarkNamespaceUpgradedFromSolo arms the move, and that the first push runs it"+ifNoMove,
 		namespace.holds(ordinary.key, ordinary.data), t.root.lacks(ordinary.key))
 	if t.harness.NeverMigrates {
 		moveRan = explained("the harness says NeverMigrates, but the push migrated", t.root.holds(ordinary.key, ordinary.data), namespace.lacks(ordinary.key))

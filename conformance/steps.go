@@ -27,10 +27,11 @@ func inOrder(ctx context.Context, steps ...step) error {
 // explained puts what a failure means in front of it.
 func explained(meaning string, steps ...step) step {
 	return func(ctx context.Context) error {
-		if err := inOrder(ctx, steps...); err != nil {
-			return fmt.Errorf("%s: %w", meaning, err)
+		err := inOrder(ctx, steps...)
+		if err == nil || errors.As(err, new(unsorted)) {
+			return err
 		}
-		return nil
+		return fmt.Errorf("%s: %w", meaning, err)
 	}
 }
 
@@ -46,7 +47,7 @@ func attempt(s step) step {
 func fixedBy(fix string, steps ...step) step {
 	return func(ctx context.Context) error {
 		err := inOrder(ctx, steps...)
-		if err == nil || fix == "" || ctx.Err() != nil || errors.As(err, new(skip)) {
+		if err == nil || fix == "" || ctx.Err() != nil || errors.As(err, new(skip)) || errors.As(err, new(unsorted)) {
 			return err
 		}
 		return fmt.Errorf("%w. Fix: %s", err, fix)
@@ -127,11 +128,27 @@ func (s store) lacks(key string) step {
 }
 
 func (s store) lists(prefix string, want ...string) step {
-	return explained(fmt.Sprintf("List of %q in %s", prefix, s.place), func(ctx context.Context) error {
+	call := fmt.Sprintf("List of %q in %s", prefix, s.place)
+	return explained(call, func(ctx context.Context) error {
 		keys, err := s.List(ctx, prefix)
+		if err == nil && differOnlyInOrder(keys, want) {
+			return unsorted(call)
+		}
 		if err == nil && !slices.Equal(keys, want) {
 			return fmt.Errorf("it gave [%s], and should have given [%s]", text.Some(keys), text.Some(want))
 		}
 		return err
 	})
+}
+
+// unsorted is the failure of a listing, which it names, that has the right keys in the wrong
+// order. It has its own remedy, since the case that meets it is mostly about something else.
+type unsorted string
+
+func (u unsorted) Error() string {
+	return string(u) + " gave the right keys out of order. Fix: Sort the whole keys by their bytes, as slices.Sort does"
+}
+
+func differOnlyInOrder(keys, want []string) bool {
+	return !slices.Equal(keys, want) && slices.Equal(slices.Sorted(slices.Values(keys)), want)
 }

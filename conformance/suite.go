@@ -149,8 +149,12 @@ func (t *trial) declaration(ctx context.Context) error {
 		}
 		result := t.result(ctx, c)
 		if result.Outcome == Failed || (result.Outcome == Skipped && (c.exempt == nil || !c.exempt(t.harness))) {
-			return fmt.Errorf("datastore type %q declares %s, which needs the case %s to pass (%s: %s)",
-				t.provider.Type(), strings.Join(earned.Missing, ", "), c.name, result.Outcome, result.Reason)
+			hint := ""
+			if result.Reason == string(noFixture) || result.Reason == string(noMark) {
+				hint = ifNoMove
+			}
+			return fmt.Errorf("datastore type %q declares %s, which needs the case %s to pass (%s: %s)%s",
+				t.provider.Type(), strings.Join(earned.Missing, ", "), c.name, result.Outcome, result.Reason, hint)
 		}
 	}
 	return nil
