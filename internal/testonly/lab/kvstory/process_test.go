@@ -3,7 +3,6 @@
 package kvstory
 
 import (
-	"bufio"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -45,9 +44,8 @@ func build(t *testing.T, host string) string {
 
 // process is a running kvstore.
 type process struct {
-	cmd     *exec.Cmd
+	rig.Process
 	address string
-	done    chan struct{} // It is closed once the process has ended.
 
 	mu    sync.Mutex
 	lines []string
@@ -56,27 +54,15 @@ type process struct {
 // start returns once the process is serving.
 func start(t *testing.T, program, url string, ttl time.Duration) *process {
 	t.Helper()
-	p := &process{done: make(chan struct{})}
-	p.cmd = exec.Command(program, "-datastore", url, "-listen", "127.0.0.1:0", "-ttl", ttl.String(), "-snapshot-every", strconv.Itoa(snapshotEvery))
-	rig.DieWithParent(p.cmd)
-	stderr, err := p.cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, p.cmd.Start())
-	go func() {
-		defer close(p.done)
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
-			p.mu.Lock()
-			p.lines = append(p.lines, lines.Text())
-			p.mu.Unlock()
-		}
-		_ = p.cmd.Wait() // ProcessState tells how it ended.
-	}()
-	t.Cleanup(func() {
-		p.signal(syscall.SIGKILL)
-		<-p.done
+	p := &process{}
+	p.Cmd = exec.Command(program, "-datastore", url, "-listen", "127.0.0.1:0", "-ttl", ttl.String(), "-snapshot-every", strconv.Itoa(snapshotEvery))
+	p.Start(t, p.Cmd.StderrPipe, func(line string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.lines = append(p.lines, line)
 	})
 	const serving = "INFO serving address="
-	await(t, "a process to serve", func() bool { return len(p.said(serving)) > 0 || p.hasEnded() })
+	await(t, "a process to serve", func() bool { return len(p.said(serving)) > 0 || p.HasEnded() })
 	require.NotEmpty(t, p.said(serving), p.said(""))
 	p.address = p.said(serving)[0]
 	return p
@@ -103,25 +89,13 @@ func (p *process) fences() (fences []int) {
 	return fences
 }
 
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// signal does nothing to a process that has ended.
-func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
-
 // end sends a signal to a process that must have been running until now, and waits.
 func (p *process) end(t *testing.T, s syscall.Signal) {
 	t.Helper()
-	require.False(t, p.hasEnded(), "a process ended by itself: %q", p.said(""))
-	p.signal(s)
-	await(t, "a process to end", p.hasEnded)
-	require.True(t, s == syscall.SIGKILL || p.cmd.ProcessState.Success(), "%v: %q", p.cmd.ProcessState, p.said(""))
+	require.False(t, p.HasEnded(), "a process ended by itself: %q", p.said(""))
+	p.Signal(s)
+	await(t, "a process to end", p.HasEnded)
+	require.True(t, s == syscall.SIGKILL || p.Cmd.ProcessState.Success(), "%v: %q", p.Cmd.ProcessState, p.said(""))
 }
 
 func within(limit time.Duration, condition func() bool) bool {

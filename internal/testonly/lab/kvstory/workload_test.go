@@ -72,7 +72,7 @@ func (w *world) flurry() {
 
 func (w *world) request() {
 	p, key := w.seats[rand.N(len(w.seats))].process.Load(), sharedKeys[rand.N(len(sharedKeys))]
-	if p.hasEnded() {
+	if p.HasEnded() {
 		return
 	}
 	switch rand.N(3) {

@@ -82,7 +82,7 @@ func (w *world) fill(s *seat) {
 // checkRedirect stays away from a dead holder's port, which anyone may have taken since.
 func (w *world) checkRedirect(r *http.Request, via []*http.Request) error {
 	for i := range w.seats {
-		if p := w.seats[i].process.Load(); p.address == r.URL.Host && !p.hasEnded() && len(via) < 4 {
+		if p := w.seats[i].process.Load(); p.address == r.URL.Host && !p.HasEnded() && len(via) < 4 {
 			return nil
 		}
 	}
@@ -151,12 +151,12 @@ func (w *world) cutOff(s *seat) {
 // holder resumes, after its successor has written enough for two snapshots.
 func (w *world) stop(s *seat) {
 	p := s.process.Load()
-	defer p.signal(syscall.SIGCONT)
+	defer p.Signal(syscall.SIGCONT)
 	defer s.slow.Store(false)
 	s.underway.Store(false)
 	s.slow.Store(true)
 	within(ttl, s.underway.Load) // On a loaded machine it may have lost the lease already.
-	p.signal(syscall.SIGSTOP)
+	p.Signal(syscall.SIGSTOP)
 	successor := w.awaitHolder(p).process.Load()
 	for range 2*snapshotEvery + 5 {
 		w.putOnce(successor)

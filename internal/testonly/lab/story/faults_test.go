@@ -35,10 +35,10 @@ func (w *world) dawdle(most time.Duration) { time.Sleep(time.Duration(w.random.I
 func (w *world) seatHolder() int64 {
 	guest := w.startLedger(w.guest.proxy.URL(), 1, endless)
 	w.guest.process = guest
-	w.await("a new ledger to commit", func() bool { return w.said(guest, committed) || guest.hasEnded() })
+	w.await("a new ledger to commit", func() bool { return w.said(guest, committed) || guest.HasEnded() })
 	w.dawdle(ttl / 2)
 	for _, e := range w.all(claimed) {
-		if e.process == guest && !guest.hasEnded() {
+		if e.process == guest && !guest.HasEnded() {
 			return e.fence
 		}
 	}
@@ -52,10 +52,10 @@ func (w *world) awaitCommitAbove(fence int64) {
 
 func (w *world) killHolder() bool {
 	fence := w.seatHolder()
-	w.guest.signal(syscall.SIGKILL)
-	<-w.guest.done
+	w.guest.Signal(syscall.SIGKILL)
+	<-w.guest.Done
 	w.awaitCommitAbove(fence)
-	return fence > 0 && !w.guest.cmd.ProcessState.Exited()
+	return fence > 0 && !w.guest.Cmd.ProcessState.Exited()
 }
 
 // stopHolder resumes the holder after its successor has claimed the log, so that
@@ -63,12 +63,12 @@ func (w *world) killHolder() bool {
 // claim, so the wait for it is bounded, and its own commit is then still valid.
 func (w *world) stopHolder() bool {
 	fence := w.seatHolder()
-	w.guest.signal(syscall.SIGSTOP)
+	w.guest.Signal(syscall.SIGSTOP)
 	time.Sleep(pastTTL)
 	within(5*ttl, func() bool { return w.highest(granted) > fence })
 	within(ttl, func() bool { return w.highest(claimed) > fence })
-	w.guest.signal(syscall.SIGCONT)
-	w.await("the resumed holder to give up", w.guest.hasEnded)
+	w.guest.Signal(syscall.SIGCONT)
+	w.await("the resumed holder to give up", w.guest.HasEnded)
 	return w.said(w.guest.process, refused)
 }
 
@@ -77,7 +77,7 @@ func (w *world) cutHolderOff() bool {
 	fence := w.seatHolder()
 	w.guest.cut.Store(true)
 	defer w.guest.cut.Store(false)
-	w.await("the cut-off holder to give up", w.guest.hasEnded)
+	w.await("the cut-off holder to give up", w.guest.HasEnded)
 	w.awaitCommitAbove(fence)
 	return fence > 0 && w.said(w.guest.process, ended)
 }
@@ -95,12 +95,12 @@ func (w *world) stallContenders() bool {
 	i := w.random.IntN(len(w.regulars))
 	stopped, cut := &w.regulars[i], &w.regulars[1-i]
 	w.dawdle(time.Second / 2)
-	stopped.signal(syscall.SIGSTOP)
+	stopped.Signal(syscall.SIGSTOP)
 	w.dawdle(time.Second / 2)
 	cut.cut.Store(true)
 	time.Sleep(pastTTL)
 	cut.cut.Store(false)
-	stopped.signal(syscall.SIGCONT)
+	stopped.Signal(syscall.SIGCONT)
 	return true
 }
 

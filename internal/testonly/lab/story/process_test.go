@@ -3,7 +3,6 @@
 package story
 
 import (
-	"bufio"
 	"bytes"
 	"os/exec"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -77,50 +75,23 @@ func (j *journal) said(p *process, what string) bool {
 
 // process is a running ledger or pusher.
 type process struct {
-	cmd    *exec.Cmd
+	rig.Process
 	stderr bytes.Buffer
-	done   chan struct{} // closed when it has ended and its last line is in the journal
 }
 
 func (j *journal) start(t *testing.T, program string, args ...string) *process {
 	t.Helper()
-	p := &process{cmd: exec.Command(program, args...), done: make(chan struct{})}
-	p.cmd.Stderr = &p.stderr
-	rig.DieWithParent(p.cmd)
-	stdout, err := p.cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, p.cmd.Start())
-	go func() {
-		defer close(p.done)
-		for lines := bufio.NewScanner(stdout); lines.Scan(); {
-			j.add(p, lines.Text())
-		}
-		_ = p.cmd.Wait() // ProcessState tells
-	}()
-	t.Cleanup(func() {
-		_ = p.cmd.Process.Kill() // it may have ended already
-		<-p.done
-	})
+	p := &process{Process: rig.Process{Cmd: exec.Command(program, args...)}}
+	p.Cmd.Stderr = &p.stderr
+	p.Start(t, p.Cmd.StdoutPipe, func(line string) { j.add(p, line) })
 	return p
 }
-
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// signal does nothing to a process that has ended.
-func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
 
 // kill ends a process that must have been running until now.
 func (p *process) kill(t *testing.T) {
 	t.Helper()
-	p.signal(syscall.SIGKILL)
-	<-p.done
-	assert.Equal(t, "signal: killed", p.cmd.ProcessState.String(), "%v: %s", p.cmd.Args, &p.stderr)
+	p.Signal(syscall.SIGKILL)
+	<-p.Done
+	assert.Equal(t, "signal: killed", p.Cmd.ProcessState.String(), "%v: %s", p.Cmd.Args, &p.stderr)
 	assert.NotContains(t, p.stderr.String(), "DATA RACE")
 }

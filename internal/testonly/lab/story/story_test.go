@@ -72,7 +72,7 @@ func (w *world) live(run size, nth int) {
 }
 
 func (w *world) conclude() figures {
-	if w.guest.process != nil && !w.guest.hasEnded() {
+	if w.guest.process != nil && !w.guest.HasEnded() {
 		w.guest.kill(w.t)
 	}
 	w.depopulate()

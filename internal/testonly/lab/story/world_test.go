@@ -57,8 +57,8 @@ func (w *world) startLedger(url string, turns, commits int) *process {
 // runLedger runs one ledger to its end, without faults.
 func (w *world) runLedger(turns int) {
 	p := w.startLedger(w.site.URL(), turns, 2)
-	w.await("the ledger to end", p.hasEnded)
-	require.True(w.t, p.cmd.ProcessState.Success(), p.stderr.String())
+	w.await("the ledger to end", p.HasEnded)
+	require.True(w.t, p.Cmd.ProcessState.Success(), p.stderr.String())
 }
 
 func (w *world) populate(random *rand.Rand) {
