@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"path"
+	"runtime"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/internal/disk"
-	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
 // ErrNotRegular marks a symlink, a socket or the like.
@@ -42,7 +44,7 @@ type Scan struct {
 // Scan visits the directory's files, without reading them.
 func (t *Tree) Scan(ctx context.Context, s Scan) error {
 	if s.Only == nil {
-		return t.scanFolder(ctx, ".", s)
+		return t.scanFolders(ctx, []*listing{{folder: "."}}, s)
 	}
 	done := paths.Set{}
 	for _, name := range slices.Sorted(maps.Keys(s.Only)) {
@@ -53,7 +55,7 @@ func (t *Tree) Scan(ctx context.Context, s Scan) error {
 		if done[reached] = true; err != nil {
 			err = s.Visit(Found{Path: reached, Err: err})
 		} else if info != nil {
-			err = t.scanEntry(ctx, reached, fs.FileInfoToDirEntry(info), s)
+			err = t.scanEntries(ctx, maps.All(map[string]fs.DirEntry{reached: fs.FileInfoToDirEntry(info)}), s)
 		}
 		if err != nil {
 			return err
@@ -76,34 +78,71 @@ func (t *Tree) descendTo(name string, skip func(string, bool) bool) (reached str
 	return reached, info, nil
 }
 
-func (t *Tree) scanFolder(ctx context.Context, folder string, s Scan) error {
-	if err := pace.Ended(ctx); err != nil {
-		return err
+// foldersAtOnce bounds the listings that a scan holds at each depth.
+const foldersAtOnce = 16
+
+// listing is what a folder holds, or why that is not known.
+type listing struct {
+	folder  string
+	entries []fs.DirEntry
+	err     error
+}
+
+// all yields the entries with their paths.
+func (l *listing) all(yield func(string, fs.DirEntry) bool) {
+	for _, entry := range l.entries {
+		if !yield(path.Join(l.folder, entry.Name()), entry) {
+			return
+		}
 	}
-	s.Enter(folder)
-	entries, err := disk.ReadDir(t.root, folder)
-	if err != nil && folder == "." {
-		return err
+}
+
+// scanFolders lists folders side by side, which is where a scan's time goes. It makes the
+// calls of s one at a time.
+func (t *Tree) scanFolders(ctx context.Context, folders []*listing, s Scan) error {
+	for _, l := range folders {
+		s.Enter(l.folder)
 	}
-	if err != nil {
-		return s.Visit(Found{Path: folder, Err: err})
+	err := parallel.Each(ctx, runtime.GOMAXPROCS(0), folders, func(_ context.Context, l *listing) error {
+		l.entries, l.err = disk.ReadDir(t.root, l.folder)
+		return nil
+	})
+	for _, l := range folders {
+		switch {
+		case err != nil:
+			return err
+		case l.err == nil:
+			err = t.scanEntries(ctx, l.all, s)
+		case l.folder == ".":
+			return l.err
+		default:
+			err = s.Visit(Found{Path: l.folder, Err: l.err})
+		}
+		l.entries = nil
 	}
-	for _, entry := range entries {
-		if err := t.scanEntry(ctx, path.Join(folder, entry.Name()), entry, s); err != nil {
+	return err
+}
+
+// scanEntries visits the files, and then goes into the folders.
+func (t *Tree) scanEntries(ctx context.Context, entries iter.Seq2[string, fs.DirEntry], s Scan) error {
+	var folders []*listing
+	for name, entry := range entries {
+		switch {
+		case s.Skip(name, entry.IsDir()):
+		case entry.IsDir():
+			folders = append(folders, &listing{folder: name})
+		default:
+			if err := s.Visit(describe(name, entry)); err != nil {
+				return err
+			}
+		}
+	}
+	for batch := range slices.Chunk(folders, foldersAtOnce) {
+		if err := t.scanFolders(ctx, batch, s); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (t *Tree) scanEntry(ctx context.Context, name string, entry fs.DirEntry, s Scan) error {
-	switch {
-	case s.Skip(name, entry.IsDir()):
-		return nil
-	case entry.IsDir():
-		return t.scanFolder(ctx, name, s)
-	}
-	return s.Visit(describe(name, entry))
 }
 
 func describe(name string, entry fs.DirEntry) Found {
