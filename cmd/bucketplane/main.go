@@ -1,5 +1,5 @@
-// Bucketplane is the operator's command for a shared datastore: its control
-// records, its file sync, its migrations and its writer lease.
+// Bucketplane is the operator's command for a shared datastore: its leases,
+// commit logs, file sync, control records and migrations.
 //
 // docs/command.md is the manual. This package holds flags and printing only.
 package main

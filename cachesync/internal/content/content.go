@@ -47,11 +47,9 @@ func Copy(ctx context.Context, w io.Writer, r io.Reader, expect int64) (Content,
 		if err != nil {
 			return Content{}, err
 		}
-		if err := writeAndHash(w, sum, block[:n]); err != nil {
+		if err := c.add(block[:n], w, sum); err != nil {
 			return Content{}, err
 		}
-		c.Size += int64(n)
-		c.blocks = append(c.blocks, maphash.Bytes(blockSeed, block[:n]))
 		if last {
 			c.SHA256 = hex.EncodeToString(sum.Sum(nil))
 			return c, nil
@@ -62,8 +60,8 @@ func Copy(ctx context.Context, w io.Writer, r io.Reader, expect int64) (Content,
 	}
 }
 
-// writeAndHash does the two side by side for a whole block, since each keeps a core busy.
-func writeAndHash(w io.Writer, sum hash.Hash, block []byte) error {
+// add notes a block and writes it. SHA-256 takes longest, so for a whole block it has a core of its own.
+func (c *Content) add(block []byte, w io.Writer, sum hash.Hash) error {
 	var hashing sync.WaitGroup
 	defer hashing.Wait()
 	if len(block) == blockSize {
@@ -71,6 +69,8 @@ func writeAndHash(w io.Writer, sum hash.Hash, block []byte) error {
 	} else {
 		sum.Write(block)
 	}
+	c.Size += int64(len(block))
+	c.blocks = append(c.blocks, maphash.Bytes(blockSeed, block))
 	_, err := w.Write(block)
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -28,6 +29,9 @@ type Staged struct {
 	writing sync.Mutex // guards the two below, while WriteAt is called concurrently
 	written int64
 	err     error
+	// earlyFlushes runs one flush at a time, and keeps the first failure. The system reports
+	// a lost write only once, so the last flush would not.
+	earlyFlushes errgroup.Group
 }
 
 // Stage returns a file that can later be renamed to a path, which now holds was.
@@ -51,7 +55,9 @@ func stageInTemp(root disk.FS, perm fs.FileMode) (*Staged, error) {
 
 func stage(root disk.FS, name string, perm fs.FileMode) (*Staged, error) {
 	f, err := disk.Create(root, name, perm)
-	return &Staged{root: root, name: name, file: f}, err
+	s := &Staged{root: root, name: name, file: f}
+	s.earlyFlushes.SetLimit(1)
+	return s, err
 }
 
 // stagedOnMount starts the name of a staged file on another file system, which a rename
@@ -76,21 +82,34 @@ func (m *mounts) stagingName(mount string) string {
 }
 
 // Write appends to a file that has been filled in order so far.
-func (s *Staged) Write(p []byte) (int, error) { return s.WriteAt(p, s.written) }
-
-// WriteAt may be called concurrently. After a failure, it writes nothing more.
-func (s *Staged) WriteAt(p []byte, offset int64) (n int, err error) {
+func (s *Staged) Write(p []byte) (int, error) {
 	s.writing.Lock()
-	if s.err == nil {
-		n, s.err = s.file.WriteAt(p, offset)
-	}
-	s.written += int64(n)
-	written, err := s.written, s.err
-	s.writing.Unlock()
-	if written%(8<<20) < int64(n) { // every 8 MiB, so that the disk works while the rest arrives
-		disk.StartWriteBack(s.file)
+	defer s.writing.Unlock()
+	return s.write(p, s.written)
+}
+
+// flushEvery is how many bytes of a download are worth a flush before its end.
+const flushEvery = 16 << 20
+
+// WriteAt is for a download, and may be called concurrently. It keeps a flush going in the
+// background, so that the disk works while the rest arrives.
+func (s *Staged) WriteAt(p []byte, offset int64) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	n, err := s.write(p, offset)
+	if s.written%flushEvery < int64(n) {
+		s.earlyFlushes.TryGo(s.file.Sync)
 	}
 	return n, err
+}
+
+// write does nothing more after a failure.
+func (s *Staged) write(p []byte, offset int64) (n int, err error) {
+	if s.err == nil {
+		n, s.err = s.file.WriteAt(p, offset)
+		s.written += int64(n)
+	}
+	return n, s.err
 }
 
 // ReadAt reads back what was written.
@@ -121,6 +140,7 @@ func (s *Staged) Discard() {
 	if s.file == nil {
 		return
 	}
+	_ = s.earlyFlushes.Wait()
 	_ = s.file.Close()
 	if s.name != "" {
 		_ = s.root.Remove(s.name) // or the next run does
@@ -157,7 +177,7 @@ func (s *Staged) finish(batches *disk.Batches) error {
 		return nil
 	}
 	s.finished = true
-	return errors.Join(batches.Flush(s.file.Sync), s.file.Close())
+	return errors.Join(s.earlyFlushes.Wait(), batches.Flush(s.file.Sync), s.file.Close())
 }
 
 func (s *Staged) rename(to string) error {
