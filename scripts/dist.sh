@@ -13,7 +13,7 @@ for platform in "$@"; do
 	mkdir "dist/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "dist/$name/" \
 		-ldflags "-s -w -X github.com/bucketplane/bucketplane/internal/version.stamped=$version" ./cmd/bucketplane
-	cp -R README.md CONTRIBUTING.md docs "dist/$name"
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md docs "dist/$name"
 	if [ "$os" = windows ]; then
 		(cd dist && python3 -m zipfile -c "$name.zip" "$name")
 	else
