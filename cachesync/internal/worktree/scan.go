@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,12 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/internal/disk"
+	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
 // ErrNotRegular marks a symlink, a socket or the like.
@@ -78,14 +81,26 @@ func (t *Tree) descendTo(name string, skip func(string, bool) bool) (reached str
 	return reached, info, nil
 }
 
-// foldersAtOnce bounds the listings that a scan holds at each depth.
-const foldersAtOnce = 16
+// At each depth, a scan lists ahead until it holds this many folders, or this many entries.
+const (
+	foldersAhead = 16
+	entriesAhead = 4096
+)
 
 // listing is what a folder holds, or why that is not known.
 type listing struct {
 	folder  string
 	entries []fs.DirEntry
 	err     error
+	filled  bool
+}
+
+// fill lists the folder, unless that has been done.
+func (l *listing) fill(root disk.FS) {
+	if !l.filled {
+		l.entries, l.err = disk.ReadDir(root, l.folder)
+		l.filled = true
+	}
 }
 
 // all yields the entries with their paths.
@@ -103,14 +118,19 @@ func (t *Tree) scanFolders(ctx context.Context, folders []*listing, s Scan) erro
 	for _, l := range folders {
 		s.Enter(l.folder)
 	}
+	var held atomic.Int64
 	err := parallel.Each(ctx, runtime.GOMAXPROCS(0), folders, func(_ context.Context, l *listing) error {
-		l.entries, l.err = disk.ReadDir(t.root, l.folder)
+		if held.Load() < entriesAhead {
+			l.fill(t.root)
+			held.Add(int64(len(l.entries)))
+		}
 		return nil
 	})
 	for _, l := range folders {
-		switch {
-		case err != nil:
+		if err := cmp.Or(err, pace.Ended(ctx)); err != nil {
 			return err
+		}
+		switch l.fill(t.root); {
 		case l.err == nil:
 			err = t.scanEntries(ctx, l.all, s)
 		case l.folder == ".":
@@ -137,7 +157,7 @@ func (t *Tree) scanEntries(ctx context.Context, entries iter.Seq2[string, fs.Dir
 			}
 		}
 	}
-	for batch := range slices.Chunk(folders, foldersAtOnce) {
+	for batch := range slices.Chunk(folders, foldersAhead) {
 		if err := t.scanFolders(ctx, batch, s); err != nil {
 			return err
 		}
