@@ -152,7 +152,10 @@ func keepOverwritingObject(ctx context.Context, e *executor, c *change) error {
 	var fromBucket error
 	err := e.tree.Trash.KeepForeign(c.Path, func(kept *worktree.Staged) error {
 		_, fromBucket = e.bucket.DownloadAsItIs(ctx, c.Path, remote.Destination{File: kept, Reset: kept.Reset})
-		return fromBucket
+		if kept.Err() != nil {
+			fromBucket = nil
+		}
+		return cmp.Or(kept.Err(), fromBucket)
 	})
 	if err != nil {
 		return cmp.Or(fromBucket, error(localError{err}))

@@ -16,6 +16,7 @@ type rangedDownload struct {
 	object span // what each range's span starts as
 	file   spool.File
 	cancel context.CancelFunc
+	from   int64 // the offset after the first range
 
 	queue     []*fetchedRange
 	requested int64 // the offset after the last range in the queue
@@ -33,7 +34,7 @@ type fetchedRange struct {
 func beginRanges(first *span, file spool.File) *rangedDownload {
 	ctx, cancel := context.WithCancel(flow.Gated(first.ctx))
 	from := first.client.rangeEnd(0, first.end)
-	r := &rangedDownload{file: file, cancel: cancel, requested: from, delivered: from,
+	r := &rangedDownload{file: file, cancel: cancel, from: from, requested: from, delivered: from,
 		object: span{client: first.client, ctx: ctx, key: first.key, attrs: first.attrs, onlyRanges: true}}
 	r.fillQueue()
 	return r

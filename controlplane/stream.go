@@ -19,9 +19,10 @@ import (
 // caller counts on an open connection to deliver the version that it began with.
 type stream struct {
 	first *span
-	file  spool.File      // may be nil
-	rest  *rangedDownload // nil unless first has only the first range to read
-	err   error
+	file  spool.File // may be nil
+	// rest fetches all that follows the first range. It is nil while first reads the whole object.
+	rest *rangedDownload
+	err  error
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -47,8 +48,8 @@ func (s *stream) read(p []byte) (int, error) {
 	switch {
 	case s.rest == nil:
 		return s.readFirst(p)
-	case first.next < first.client.rangeEnd(0, first.end):
-		return s.readFirst(p[:min(int64(len(p)), s.rest.delivered-first.next)])
+	case first.next < s.rest.from:
+		return s.readFirst(p[:min(int64(len(p)), s.rest.from-first.next)])
 	}
 	_ = first.release(flow.Answered)
 	n, err := s.rest.Read(p)

@@ -88,7 +88,7 @@ type Destination struct {
 	File spool.File
 	// InOrder is given the object's bytes from first to last.
 	InOrder io.Writer
-	// Reset is called before each attempt, to empty the two.
+	// Reset is called before each attempt, to empty File and InOrder.
 	Reset func() error
 }
 

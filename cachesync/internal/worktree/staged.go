@@ -1,9 +1,11 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"math"
 	"path"
@@ -20,13 +22,14 @@ import (
 
 // Staged is a temporary file. End it with [Staged.Discard], even after it has been put in place.
 type Staged struct {
-	root     disk.FS
-	name     string // empty once it has been renamed
-	file     disk.File
-	onMount  bool
-	finished bool
+	root      disk.FS
+	name      string // empty once it has been renamed
+	file      disk.File
+	onMount   bool
+	finished  bool
+	finishErr error
 
-	writing sync.Mutex // guards the two below, while WriteAt is called concurrently
+	writing sync.Mutex // guards written and err
 	written int64
 	err     error
 	// earlyFlushes runs one flush at a time, and keeps the first failure. The system reports
@@ -98,7 +101,7 @@ func (s *Staged) WriteAt(p []byte, offset int64) (int, error) {
 	defer s.writing.Unlock()
 	n, err := s.write(p, offset)
 	if s.written%flushEvery < int64(n) {
-		s.earlyFlushes.TryGo(s.file.Sync)
+		s.earlyFlushes.TryGo(func() error { return s.fail(s.file.Sync()) })
 	}
 	return n, err
 }
@@ -112,19 +115,39 @@ func (s *Staged) write(p []byte, offset int64) (n int, err error) {
 	return n, s.err
 }
 
+// fail keeps the disk's first error for Err, which also stops further writes. It returns err.
+func (s *Staged) fail(err error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.err = cmp.Or(s.err, err)
+	return err
+}
+
 // ReadAt reads back what was written.
-func (s *Staged) ReadAt(p []byte, offset int64) (int, error) { return s.file.ReadAt(p, offset) }
+func (s *Staged) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := s.file.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) {
+		return n, err
+	}
+	return n, s.fail(err)
+}
 
 // Reset empties the file.
 func (s *Staged) Reset() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if s.written > 0 {
 		s.written, s.err = 0, s.file.Truncate(0)
 	}
 	return s.err
 }
 
-// Err returns the disk's error, if writing failed.
-func (s *Staged) Err() error { return s.err }
+// Err returns the disk's error, if writing, flushing or reading back has failed.
+func (s *Staged) Err() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.err
+}
 
 // Shortfall returns how much the trash would have to free for the file to reach that size.
 // Nothing is enough if the file is on another file system.
@@ -173,11 +196,11 @@ func takeOwnerOf(root disk.FS, name string, other fs.FileInfo) {
 // finish makes the bytes durable. That must come before the rename, or a power cut could
 // leave the name on an empty file.
 func (s *Staged) finish(batches *disk.Batches) error {
-	if s.finished {
-		return nil
+	if !s.finished {
+		s.finished = true
+		s.finishErr = errors.Join(s.earlyFlushes.Wait(), batches.Flush(s.file.Sync), s.file.Close())
 	}
-	s.finished = true
-	return errors.Join(s.earlyFlushes.Wait(), batches.Flush(s.file.Sync), s.file.Close())
+	return s.finishErr
 }
 
 func (s *Staged) rename(to string) error {

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"io"
 	"io/fs"
 	"sync/atomic"
 	"syscall"
@@ -26,19 +27,45 @@ func (f *losingWrites) Sync() error {
 	return f.File.Sync()
 }
 
-func TestADownloadWhoseEarlyFlushFailedIsNotPutInPlace(t *testing.T) {
+type unreadable struct{ disk.File }
+
+func (unreadable) ReadAt([]byte, int64) (int, error) { return 0, syscall.EIO }
+
+func newStaged(t *testing.T) (*Tree, *Staged) {
 	root := memdisk.New()
 	require.NoError(t, disk.MakeFolders(root, paths.Temp, 0o777))
 	tree := New(root, false)
 	staged, err := tree.Stage("f", Local{})
 	require.NoError(t, err)
-	defer staged.Discard()
+	t.Cleanup(staged.Discard)
+	return tree, staged
+}
+
+func TestADownloadWhoseEarlyFlushFailedStopsAndIsNotPutInPlace(t *testing.T) {
+	tree, staged := newStaged(t)
 	staged.file = &losingWrites{File: staged.file}
-	_, err = staged.WriteAt(make([]byte, flushEvery), 0)
+	_, err := staged.WriteAt(make([]byte, flushEvery), 0)
 	require.NoError(t, err)
 
-	_, err = tree.Replace(t.Context(), Replacement{Path: "f", With: staged})
-	require.ErrorIs(t, err, syscall.EIO, "the failed flush was forgotten")
-	_, err = root.Lstat("f")
+	_ = staged.earlyFlushes.Wait()
+	_, err = staged.WriteAt([]byte("more"), flushEvery)
+	require.ErrorIs(t, err, syscall.EIO)
+
+	for range 2 {
+		_, err = tree.Replace(t.Context(), Replacement{Path: "f", With: staged})
+		require.ErrorIs(t, err, syscall.EIO, "the failed flush was forgotten")
+	}
+	_, err = tree.root.Lstat("f")
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestAFailedReadBackIsTheDisksErrorAndTheEndOfTheFileIsNot(t *testing.T) {
+	_, staged := newStaged(t)
+	_, err := staged.ReadAt(make([]byte, 1), 0)
+	require.ErrorIs(t, err, io.EOF)
+	require.NoError(t, staged.Err())
+
+	staged.file = unreadable{staged.file}
+	_, _ = staged.ReadAt(make([]byte, 1), 0)
+	require.ErrorIs(t, staged.Err(), syscall.EIO)
 }

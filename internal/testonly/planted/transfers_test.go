@@ -22,7 +22,7 @@ var transferBugs = []bug{
 	{"ranges go on after a download is closed", rangesFile,
 		"\tr.cancel()\n\tfor _, fetched := range r.queue {\n\t\t<-fetched.done\n\t}\n", "", transferRule("TestAClosedDownloadWritesNoMore"), "written after the close"},
 	{"a download's failed early flush is forgotten", treeFolder + "staged.go",
-		"return errors.Join(s.earlyFlushes.Wait(), ", "_ = s.earlyFlushes.Wait(); return errors.Join(", check{"regression test", ".", "./cachesync/internal/worktree", "TestADownloadWhoseEarlyFlush"}, "flush was forgotten"},
+		"s.finishErr = errors.Join(s.earlyFlushes.Wait(), ", "_ = s.earlyFlushes.Wait(); s.finishErr = errors.Join(", check{"regression test", ".", "./cachesync/internal/worktree", "TestADownloadWhoseEarlyFlush"}, "flush was forgotten"},
 	{"S3's answer to a range is not checked", "s3store/read.go",
 		"if err == nil && !strings.HasPrefix(served,", "if false && !strings.HasPrefix(served,", transferRule("TestEachCloudServesRanges/ministack"), "other bytes"},
 	{"S3 completes an upload without its condition", "s3store/upload.go",

@@ -9,8 +9,8 @@ import (
 )
 
 // WithParts makes d treat an object of over twice that many bytes as large: it is uploaded in
-// parts of that size, or of the least that the service takes, and downloaded in ranges of an
-// eighth of it. Call it before d is used. A faultstore handle takes the size from its bucket.
+// parts of that size, or of the least that the service takes, and downloaded in ranges of at
+// most that size. Call it before d is used. A faultstore handle takes the size from its bucket.
 func WithParts(d *controlplane.Datastore, size int64) *controlplane.Datastore {
 	*rawdriver.PartSize(d) = size
 	return d
