@@ -88,7 +88,7 @@ func (a *app) runOneWay(ctx context.Context, flags *syncFlags, way direction, di
 		confirm(way.summary(result, flags.dryRun))
 	}
 	hint := ""
-	if way.winner != "" {
+	if way.winner != "" && forceCanSettle(result) {
 		hint = fmt.Sprintf("Here, --force would keep %s version; add --path to settle only some", way.winner)
 	}
 	return cmp.Or(a.syncExit(ctx, err, len(result.Conflicts) > 0, hint), printing)

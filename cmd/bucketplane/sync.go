@@ -68,7 +68,11 @@ waits out a failing bucket, and leaves DIR unlocked between syncs.` + syncRules,
 		if err == nil && !hasChanges(result.Pulled) && !hasChanges(result.Pushed) {
 			confirm("Nothing to sync.")
 		}
-		return cmp.Or(a.syncExit(ctx, err, hasConflicts(result), howToSettle), printing)
+		hint := ""
+		if forceCanSettle(result.Pulled, result.Pushed) {
+			hint = howToSettle
+		}
+		return cmp.Or(a.syncExit(ctx, err, hasConflicts(result), hint), printing)
 	})
 	return cmd
 }
@@ -101,7 +105,7 @@ func (a *app) watchReporter() func(cachesync.SyncResult, error) {
 		if hasNews(r.Pulled) || hasNews(r.Pushed) {
 			_ = a.reportSync(r, false) // a closed stdout is no reason to stop syncing
 		}
-		if hasConflicts(r) {
+		if forceCanSettle(r.Pulled, r.Pushed) {
 			say(howToSettle)
 		}
 		before := failing

@@ -157,6 +157,17 @@ func TestAConflictIsNamedAndForceSettlesIt(t *testing.T) {
 	})
 }
 
+func TestForceIsNotAdvisedWhereItCannotHelp(t *testing.T) {
+	site := rig.New(t, rig.Directory)
+	succeed(t, site.URL(), "push", tree(t, files{"name/f": "theirs"}))
+	ours := tree(t, files{"name": "ours"})
+	for _, command := range []string{"push", "pull", "sync"} {
+		result := run(t, site.URL(), command, ours)
+		requireExit(t, result, 4, "rename or remove one")
+		assert.NotContains(t, result.stderr, "--force")
+	}
+}
+
 func TestEveryWarningAndFailureIsNamed(t *testing.T) {
 	site := rig.New(t, rig.S3)
 	succeed(t, site.URL(), "push", tree(t, files{"both": "theirs"}))

@@ -119,14 +119,24 @@ func hasChanges(r cachesync.Result) bool {
 	return len(r.Copied)+len(r.Deleted)+len(r.Migration.Moved) > 0
 }
 
-// syncExit gives the error of a sync its status. hint says how to settle conflicts.
+// forceCanSettle reports whether --force would help with any of the conflicts.
+func forceCanSettle(results ...cachesync.Result) bool {
+	return slices.ContainsFunc(results, func(r cachesync.Result) bool {
+		return slices.ContainsFunc(r.Conflicts, func(path string) bool { return r.ConflictKinds[path] != cachesync.ConflictBlocked })
+	})
+}
+
+// syncExit gives the error of a sync its status. hint, if any, says how to settle conflicts.
 func (a *app) syncExit(ctx context.Context, err error, hasConflicts bool, hint string) error {
 	switch {
 	case ctx.Err() != nil || errors.Is(err, cachesync.ErrFinishedInPart):
 	case errors.Is(err, cachesync.ErrTooManyDeletions):
 		return exit{status: exitRefused, cause: err}
 	case hasConflicts && errors.Is(err, controlplane.ErrConflict):
-		return exit{status: exitRefused, cause: fmt.Errorf("%w\n%s", err, hint)}
+		if hint != "" {
+			err = fmt.Errorf("%w\n%s", err, hint)
+		}
+		return exit{status: exitRefused, cause: err}
 	case layout.IsReserved(a.namespace) && errors.Is(err, controlplane.ErrInvalidKey):
 		return mistake(err)
 	}

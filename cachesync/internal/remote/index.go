@@ -94,7 +94,7 @@ func (x *Index) checkNotBehind() error {
 		x.bucket.url(""), x.last.CommitSeq, x.meta.CommitSeq, howToMerge)
 }
 
-const howToMerge = "remove " + paths.State + ", then pull and push to merge the two"
+const howToMerge = "remove " + paths.State + " in every directory that syncs with it, then pull and push in each to merge them"
 
 func (b *Bucket) newIndex(last LastSeen) *Index {
 	return &Index{bucket: b, last: last, shards: map[string]Document{}, ids: last.IDs, conditionsHold: last.ConditionsHold}
