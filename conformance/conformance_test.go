@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -66,8 +67,9 @@ func TestEveryBackEndPassesEveryCaseAndNoRecordIsLeft(t *testing.T) {
 		report := conformance.Check(t.Context(), h)
 		require.NoError(t, report.Err())
 		requireCase(t, report, push, conformance.Passed, "")
+		isDirectory := filepath.IsAbs(site.URL())
 		for _, c := range report.Cases {
-			if site.Kind == rig.Directory && (c.Name == "driver-ranges" || c.Name == "driver-parts") {
+			if isDirectory && (c.Name == "driver-ranges" || c.Name == "driver-parts") {
 				continue // it has no connection that could break
 			}
 			require.Equal(t, conformance.Case{Name: c.Name, Outcome: conformance.Passed}, c)
