@@ -247,7 +247,7 @@ func TestAnotherIndexUnderTheSameNameIsRefusedWithTheWayToMerge(t *testing.T) {
 		for _, c := range []*cache{pusher, puller} {
 			before := site.Contents(t)
 			_, err := c.Pull(t.Context(), forced)
-			require.ErrorContains(t, err, "remove .bucketplane/state.json, then pull and push")
+			require.ErrorContains(t, err, "remove .bucketplane/state.json in every directory")
 			_, err = c.write(files{"new": "3"}).Push(t.Context(), forced)
 			require.ErrorContains(t, err, "not the one that this directory was synced with")
 			require.Equal(t, files{"last-copy": "1", "new": "3"}, c.files())
