@@ -66,6 +66,11 @@ func (d *deleteLimit) Set(given string) error {
 	return nil
 }
 
+// heapPadding makes Go collect garbage less often during a sync. It collects each time the
+// heap doubles, which from a small heap is all the time. The padding counts as part of the heap,
+// but is never touched, so it costs only the garbage that waits longer: about its own size.
+var heapPadding []byte //nolint:unused // it only has to stay reachable
+
 // service returns the service for a directory, as the flags describe it.
 func (a *app) service(f *syncFlags, dir string) (*cachesync.Service, error) {
 	switch {
@@ -74,6 +79,7 @@ func (a *app) service(f *syncFlags, dir string) (*cachesync.Service, error) {
 	case f.config.Concurrency < 0:
 		return nil, mistake(errors.New("--concurrency must not be negative"))
 	}
+	heapPadding = make([]byte, 32<<20)
 	config := f.config
 	config.Dir, config.Namespace, config.Logger = dir, a.namespace, a.logger()
 	if canDraw() && !f.dryRun && !f.noBar && !a.verbose {
