@@ -54,7 +54,12 @@ func (s server) check(t *testing.T) {
 func (s server) conforms(t *testing.T) {
 	h := conformance.ForDatastore(func(context.Context) (*controlplane.Datastore, error) { return s.open(t, "conformance") }, t.TempDir())
 	h.Racers = s.racers
-	conformance.Run(t, h)
+	// conformance.Run would let a skipped case go by.
+	cases := conformance.Check(t.Context(), h).Cases
+	assert.NotEmpty(t, cases)
+	for _, c := range cases {
+		assert.Equal(t, conformance.Passed, c.Outcome, "%s: %s", c.Name, c.Reason)
+	}
 }
 
 func (s server) satisfiesTheDoctor(t *testing.T) {
