@@ -34,7 +34,7 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 		err := h.create(checking)
 		mayExist = mayExist || err == nil || errors.Is(err, controlplane.ErrOutcomeUnknown) || failure.Classify(err).Outcome != driver.NotApplied
 		if !mayExist {
-			return outage{err}
+			return h.notCreated(err)
 		}
 		return err
 	})
@@ -95,6 +95,18 @@ func (c *contender) outlastFailures(ctx context.Context, h *Hold, step func() er
 type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
+
+// notCreated returns what to report of a create that is known not to have applied. If the
+// hold's end cancelled it, the caller must not be told of a cancellation that was not theirs.
+func (h *Hold) notCreated(err error) error {
+	if h.ended() == nil {
+		return outage{err}
+	}
+	if own := failure.Classify(err); !errors.Is(own, context.Canceled) {
+		return outage{own}
+	}
+	return err // the store has not failed, so the claim reports the loss of the hold
+}
 
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.

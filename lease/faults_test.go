@@ -242,3 +242,26 @@ func TestACreateThatKeepsFailingIsReportedAsTheStoresFailure(t *testing.T) {
 		})
 	}
 }
+
+func TestAPauseThatOutlastsTheHoldBeforeItsCreateIsSentIsALoss(t *testing.T) {
+	throughProxy(t, func(w, _ world, _ *rig.Proxy) {
+		paused := w.process(before(rig.Write, "fence-", func() { time.Sleep(ttl) }))
+		_, err := paused.TryAcquire(w.Context())
+		require.ErrorIs(w, err, lease.ErrLost)
+		require.NotErrorIs(w, err, context.Canceled, "the caller cancelled nothing")
+		require.Empty(w, w.records())
+	})
+}
+
+func TestACreateThatIsThrottledUntilTheHoldEndsIsNotReportedAsCancelled(t *testing.T) {
+	simulated(t, func(w world) {
+		process := faultstore.Open(w.Open(w.T), controlplane.Options{Attempts: 1000})
+		process.Inject(faultstore.Rule{Op: faultstore.Write, Key: "fence-", Fault: faultstore.Throttle()})
+		ctx, cancel := context.WithTimeout(w.Context(), time.Hour)
+		defer cancel()
+		_, err := w.over(process.Provider(), lease.Options{}).Acquire(ctx)
+		require.NoError(w, ctx.Err())
+		require.ErrorContains(w, err, "an injected fault")
+		require.NotErrorIs(w, err, context.Canceled, "the caller cancelled nothing")
+	})
+}
