@@ -27,14 +27,16 @@ export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
 # The race detector makes tests several times as slow. So the packages with sweeps and
 # simulations run whole without it, and with -short under it; make race leaves nothing out.
 # The tests of the command, and the stories, drive programs that it would not see.
-# The packages that wait longest come first.
+# The packages that wait longest come first. The command's tests start dozens of processes at
+# once, so they do not run beside other packages whose leases must be renewed in real time.
 SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog
 DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
 test: $(MINISTACK)/installed $(RELEASED)/bucketplane
-	go $(TEST) $(DRIVING) $(SWEEPING)
+	go $(TEST) $(DRIVING)
+	go $(TEST) $(SWEEPING)
 	go $(TEST) -race -short -skip '^Example' $(SWEEPING)
 	go $(TEST) -race $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
 	go -C $(LAB) $(TEST) ./...

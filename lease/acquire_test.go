@@ -155,11 +155,11 @@ func TestEveryOpenFenceMustExpireByItsOwnTTL(t *testing.T) {
 func TestAPrunedFenceIsNotGrantedAgain(t *testing.T) {
 	everywhere(t, func(w world) {
 		w.cycle(w.process(nil))
-		stale := w.process(before(rig.Write, "fence-", func() {
+		stale := w.over(w.provider(before(rig.Write, "fence-", func() {
 			for range 4 {
 				w.cycle(w.process(nil))
 			}
-		}))
+		})), lease.Options{TTL: time.Hour})
 		require.EqualValues(w, 6, w.cycle(stale))
 	})
 }
@@ -187,7 +187,7 @@ func TestAFenceThatHasNotPassedItsChecksIsNeverMarkedReleased(t *testing.T) {
 	everywhere(t, func(w world) {
 		ctx, cancel := context.WithCancel(w.Context())
 		defer cancel()
-		jumper, _ := w.jumper(lease.Options{OnWait: func(lease.Status) { cancel() }})
+		jumper, _ := w.jumper(lease.Options{TTL: time.Hour, OnWait: func(lease.Status) { cancel() }})
 		_, err := jumper.Acquire(ctx)
 		require.ErrorIs(w, err, context.Canceled)
 		require.Contains(w, w.records(), "fence-6")

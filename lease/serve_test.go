@@ -167,7 +167,7 @@ func TestAWatcherSeesEachChangeAndTheHoldersAddress(t *testing.T) {
 		var hold *lease.Hold
 		var seen []string
 		steps := []func(){
-			func() { hold = w.acquire(w.over(w.provider(nil), lease.Options{Address: "host-a:80"})) },
+			func() { hold = w.acquire(w.over(w.provider(nil), lease.Options{TTL: time.Hour, Address: "host-a:80"})) },
 			func() { require.NoError(w, hold.Release(w.Context())) },
 			func() { w.Plant(w.T, key("fence", 2), foreignFence(2, 5*time.Second)) },
 			func() {},

@@ -34,14 +34,14 @@ func TestALogIsAppendedToUnderTheLeaseAndReadBack(t *testing.T) {
 func TestAHolderThatWasStoppedPastItsTTLIsFencedAfterItsSuccessorHasCompacted(t *testing.T) {
 	eachSideBySide(t, func(t *testing.T, site *rig.Site) {
 		url := site.URL()
-		stale := start(t, url, underLease("--ttl 3s", `echo holding; "$1" log append events; echo "status $?"`, binary)...)
+		stale := start(t, url, underLease("--ttl 9s", `echo holding; "$1" log append events; echo "status $?"`, binary)...)
 		stale.await("stdout", "holding")
 		stale.signal(syscall.SIGSTOP)
 		assert.Equal(t, "1\n", start(t, url, "lease", "run", "--", binary, "log", "append", "events").finish("first").stdout)
 
 		log, err := commitlog.New(site.Open(t).Provider(), "events", commitlog.Options{})
 		require.NoError(t, err)
-		w, err := log.Open(t.Context(), 2)
+		w, err := log.Open(t.Context(), statusAt(t, url).Fence)
 		require.NoError(t, err)
 		for range 3 {
 			last, err := w.Append(t.Context(), nil)

@@ -65,6 +65,7 @@ func (m *ministackProcess) start(program string) error {
 	cmd.Env = append(os.Environ(), "BIND_HOST=127.0.0.1", "GATEWAY_PORT="+port, "SERVICES=s3", "SFTP_ENABLED=0",
 		"IOT_MTLS_ENABLED=0", "DOCKER_HOST=unix:///nonexistent/docker.sock", "LOG_LEVEL=ERROR")
 	DieWithParent(cmd)
+	scheduleApart(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
