@@ -96,16 +96,21 @@ type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
 
-// notCreated returns what to report of a create that is known not to have applied. If the
-// hold's end cancelled it, the caller must not be told of a cancellation that was not theirs.
+// notCreated returns what to report of a create that is known not to have applied. The end of
+// the hold cancels a create, and the caller must not be told of a cancellation that was not theirs.
 func (h *Hold) notCreated(err error) error {
 	if h.ended() == nil {
 		return outage{err}
 	}
-	if own := failure.Classify(err); !errors.Is(own, context.Canceled) {
-		return outage{own}
+	own := failure.Classify(err)
+	if errors.Is(own, context.Canceled) {
+		return err // This is no outage, so claim reports the loss of the hold in its place.
 	}
-	return err // the store has not failed, so the claim reports the loss of the hold
+	// The store was failing until the hold ended, so report that failure without the cancellation.
+	if located, ok := errors.AsType[*controlplane.Error](err); ok {
+		return outage{&controlplane.Error{Op: located.Op, Location: located.Location, Err: own, Hint: located.Hint}}
+	}
+	return outage{own}
 }
 
 // create writes the fence record. If the store does not say that it did, the nonce

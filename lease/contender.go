@@ -130,12 +130,14 @@ func (c *contender) checkAges(ctx context.Context) time.Duration {
 func (c *contender) failure(ctx context.Context, err error) error {
 	ended := pace.Ended(ctx)
 	switch {
-	case ended == nil || c.patience == notAtAll:
+	case ended == nil:
 		return err
-	case c.held != nil:
+	case c.held != nil && c.patience != notAtAll:
 		return fmt.Errorf("gave up waiting (%w): %w", ended, c.held)
 	case errors.Is(err, ctx.Err()):
 		return err
+	case c.patience == notAtAll && !errors.Is(err, context.Canceled): // TryAcquire promises ErrHeld and ErrLost
+		return fmt.Errorf("%w: %w", ended, err)
 	}
 	return fmt.Errorf("%w: %s", ended, err.Error())
 }

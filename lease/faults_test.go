@@ -261,7 +261,23 @@ func TestACreateThatIsThrottledUntilTheHoldEndsIsNotReportedAsCancelled(t *testi
 		defer cancel()
 		_, err := w.over(process.Provider(), lease.Options{}).Acquire(ctx)
 		require.NoError(w, ctx.Err())
-		require.ErrorContains(w, err, "an injected fault")
+		require.ErrorContains(w, err, "fence-000000000001: slow down (an injected fault)")
 		require.NotErrorIs(w, err, context.Canceled, "the caller cancelled nothing")
 	})
+}
+
+func TestATryWhoseDeadlineEndsDuringItsCreateReportsThatDeadline(t *testing.T) {
+	for _, fault := range []faultstore.Fault{faultstore.Throttle(), faultstore.Delay(time.Hour)} {
+		for _, holdersTTL := range []time.Duration{3 * time.Second, time.Hour} { // the short hold ends during the create too
+			simulated(t, func(w world) {
+				process := faultstore.Open(w.Open(w.T), controlplane.Options{Attempts: 1000})
+				process.Inject(faultstore.Rule{Op: faultstore.Write, Key: "fence-", Fault: fault})
+				ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+				defer cancel()
+				_, err := w.over(process.Provider(), lease.Options{TTL: holdersTTL}).TryAcquire(ctx)
+				require.ErrorIs(w, err, context.DeadlineExceeded)
+				require.NotErrorIs(w, err, context.Canceled)
+			})
+		}
+	}
 }

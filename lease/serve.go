@@ -14,8 +14,9 @@ var errNoWork = errors.New("lease: there is no work to run")
 //
 // work's context ends when ctx does or the lease is lost. The lease is renewed
 // until work has returned, so that it can wind down safely. If the lease was lost,
-// the error matches [ErrLost] whatever work returned. Otherwise it is that of
-// [Lease.Acquire], or those of work and [Hold.Release].
+// the error matches [ErrLost] whatever work returned. Test for that first, since it may
+// match [context.Canceled] too. Otherwise the error is that of [Lease.Acquire], or those
+// of work and [Hold.Release].
 func (l *Lease) Run(ctx context.Context, work func(context.Context, *Hold) error) error {
 	if work == nil {
 		return errNoWork
