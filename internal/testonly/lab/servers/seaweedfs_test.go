@@ -42,12 +42,12 @@ func startSeaweedFS(t *testing.T) server {
 	s := server{endpoint: fmt.Sprintf("http://127.0.0.1:%d", ports[0]), bucket: "bucketplane", racers: 2}
 	d, err := s.open(t, "ready")
 	require.NoError(t, err)
-	// SeaweedFS creates a bucket at its first write. It holds its first conditional write for
-	// some 15 s, and an attempt that timed out then may land after a test has cleaned up.
-	weed.Await(t, func(ctx context.Context) error {
-		_, err := d.Root().PutIfAbsent(ctx, "ready", []byte("ready"))
-		return err
-	})
+	// SeaweedFS creates a bucket at its first write, and a new server then holds every other write
+	// for some 15 s. An attempt that timed out meanwhile still lands, perhaps after a test has
+	// cleaned up. So the server is ready only when it has taken a second write.
+	for _, key := range []string{"first", "second"} {
+		weed.Await(t, func(ctx context.Context) error { return d.Root().PutOnce(ctx, key, []byte("ready")) })
+	}
 	return s
 }
 
