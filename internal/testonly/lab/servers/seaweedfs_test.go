@@ -42,7 +42,7 @@ func startSeaweedFS(t *testing.T) server {
 	s := server{endpoint: fmt.Sprintf("http://127.0.0.1:%d", ports[0]), bucket: "bucketplane", racers: 2}
 	d, err := s.open(t, "ready")
 	require.NoError(t, err)
-	// SeaweedFS creates a bucket at its first write, and a new server then holds every other write
+	// SeaweedFS creates a bucket at its first write, and a new server then holds all later writes
 	// for some 15 s. An attempt that timed out meanwhile still lands, perhaps after a test has
 	// cleaned up. So the server is ready only when it has taken a second write.
 	for _, key := range []string{"first", "second"} {
