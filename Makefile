@@ -5,12 +5,15 @@
 MINISTACK_VERSION := 1.5.33
 LINTER_VERSION    := v2.15.0
 APIDIFF_VERSION   := v0.0.0-20261121134650-e1094eeca1b5
-RELEASE_COMMIT    := 74f76bb
+
+# The commit of each release.
+COMMIT_OF_release-1 := 74f76bb
+COMMIT_OF_release-2 := 0c3f5b6
 
 MINISTACK := .tools/ministack-$(MINISTACK_VERSION)
 LINTER    := .tools/golangci-lint-$(LINTER_VERSION)
 APIDIFF   := .tools/apidiff-$(APIDIFF_VERSION)
-RELEASED  := .tools/release-1
+RELEASED  := .tools/release-1/bucketplane .tools/release-2/bucketplane
 LAB       := internal/testonly/lab
 TAGS      := bench,kvstory,planted,servers
 FUZZTIME  ?= 60s
@@ -19,7 +22,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
 # With these set, a missing program fails the tests instead of skipping them.
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
-export BUCKETPLANE_RELEASED  := $(CURDIR)/$(RELEASED)/bucketplane
+export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 
 .PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
 .NOTPARALLEL:
@@ -34,14 +37,14 @@ DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
-test: $(MINISTACK)/installed $(RELEASED)/bucketplane
+test: $(MINISTACK)/installed $(RELEASED)
 	go $(TEST) $(DRIVING)
 	go $(TEST) $(SWEEPING)
 	go $(TEST) -race -short -skip '^Example' $(SWEEPING)
 	go $(TEST) -race $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
 	go -C $(LAB) $(TEST) ./...
 
-race: $(MINISTACK)/installed $(RELEASED)/bucketplane
+race: $(MINISTACK)/installed $(RELEASED)
 	go $(TEST) -race $(SWEEPING)
 	go -C $(LAB) $(TEST) -race ./histories
 
@@ -105,10 +108,10 @@ $(LINTER)/golangci-lint:
 $(APIDIFF)/apidiff:
 	GOBIN="$(CURDIR)/$(APIDIFF)" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
-# The first release's command, from this repository's history, to run beside today's.
-$(RELEASED)/bucketplane:
-	mkdir -p $(RELEASED)/source
-	git archive --output $(RELEASED)/source.tar $(RELEASE_COMMIT)
-	tar -x -f $(RELEASED)/source.tar -C $(RELEASED)/source
-	go -C $(RELEASED)/source build -buildvcs=false -o ../bucketplane ./cmd/bucketplane
-	rm -r $(RELEASED)/source $(RELEASED)/source.tar
+# A release's command, from this repository's history, to run beside today's.
+$(RELEASED): .tools/%/bucketplane:
+	mkdir -p $(@D)/source
+	git archive --output $(@D)/source.tar $(COMMIT_OF_$*)
+	tar -x -f $(@D)/source.tar -C $(@D)/source
+	go -C $(@D)/source build -buildvcs=false -o ../bucketplane ./cmd/bucketplane
+	rm -r $(@D)/source $(@D)/source.tar

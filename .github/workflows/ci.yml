@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the tests build the first release from the history
+          fetch-depth: 0 # the tests build the releases from the history
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"

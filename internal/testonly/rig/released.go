@@ -15,19 +15,30 @@ import (
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
 )
 
-// releasedVar is the path of the first release's command. make test sets it, and then
-// a missing command is a failure.
-const releasedVar = "BUCKETPLANE_RELEASED"
+// releasesVar is the folder that holds each release's command, as release-1/bucketplane and
+// so on. make test sets it, and then a missing command is a failure.
+const releasesVar = "BUCKETPLANE_RELEASES"
 
 // Released returns the path of the first release's command.
 func Released(t testing.TB) string {
 	t.Helper()
-	if program := os.Getenv(releasedVar); program != "" {
-		return program
+	return commandOf(t, "release-1")
+}
+
+// SecondRelease returns the path of the second release's command.
+func SecondRelease(t testing.TB) string {
+	t.Helper()
+	return commandOf(t, "release-2")
+}
+
+func commandOf(t testing.TB, release string) string {
+	t.Helper()
+	if folder := os.Getenv(releasesVar); folder != "" {
+		return filepath.Join(folder, release, "bucketplane")
 	}
-	program := filepath.Join(Root(), ".tools", "release-1", "bucketplane")
+	program := filepath.Join(Root(), ".tools", release, "bucketplane")
 	if _, err := os.Stat(program); errors.Is(err, os.ErrNotExist) {
-		t.Skip("the first release's command is not built: run `make test`, which builds it, or set " + releasedVar)
+		t.Skipf("the command of %s is not built: run `make test`, which builds it, or set %s", release, releasesVar)
 	}
 	return program
 }
