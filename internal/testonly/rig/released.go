@@ -51,6 +51,7 @@ func LoadBucket(t testing.TB, path string) *Site {
 		Bucket  string
 		Objects map[string]struct {
 			Data     string
+			Base64   []byte // in place of Data, if the bytes are not text
 			Metadata map[string]string
 		}
 	}
@@ -66,7 +67,7 @@ func LoadBucket(t testing.TB, path string) *Site {
 	}
 	bucket, prefix := rawdriver.Of(s.direct)
 	for key, object := range sample.Objects {
-		_, err := bucket.Write(context.Background(), prefix+key, Body(object.Data), driver.WriteOptions{Metadata: object.Metadata})
+		_, err := bucket.Write(context.Background(), prefix+key, Body(object.Data+string(object.Base64)), driver.WriteOptions{Metadata: object.Metadata})
 		require.NoError(t, err)
 	}
 	return s
