@@ -102,11 +102,24 @@ func brokenCondition(condition driver.Condition, current Version) error {
 func writeFailure(err error, condition driver.Condition) error {
 	switch {
 	case !errors.Is(err, ErrNotFound):
-		return err
+		return withoutFalseConflict(err, condition)
 	case condition.Kind == driver.IfVersion && !failure.Classify(err).Unconfirmed:
 		return fmt.Errorf("%w: it has been deleted", ErrConflict)
 	}
 	return noBucket(err)
+}
+
+// withoutFalseConflict keeps ErrConflict out of the answers to a request that had no condition
+// to fail. Some services give the same status when a policy refuses the request.
+func withoutFalseConflict(err error, condition driver.Condition) error {
+	if condition.Kind != driver.Always || !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return &driver.Error{
+		Outcome: driver.Refused,
+		Message: "refused, although it had no condition: " + cmp.Or(failure.Classify(err).Message, err.Error()),
+		Hint:    "Look for a policy or a proxy that refuses this request.",
+	}
 }
 
 // settle decides a write that got no clear answer, by reading back whose write
@@ -155,7 +168,7 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 				return gone
 			}
 		}
-		return err
+		return withoutFalseConflict(err, condition)
 	}})
 	switch {
 	case err == nil || errors.Is(err, ErrNotFound):

@@ -220,3 +220,20 @@ func TestACreateThatAPeerHasAlreadySwappedIsNoPlainConflict(t *testing.T) {
 		require.NotErrorIs(t, err, controlplane.ErrOutcomeUnknown, "no reply was lost")
 	})
 }
+
+func TestA412ForARequestWithNoConditionIsNoConflict(t *testing.T) {
+	t.Parallel()
+	throughProxy(t, func(t *testing.T, p *rig.Proxy) {
+		p.Plant(t, "_control/k", "")
+		p.Script(func(x *rig.Exchange) {
+			if x.Mutates() {
+				x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "A policy forbids it")
+			}
+		})
+		root := p.Open(t).Root()
+		for _, err := range []error{root.Put(t.Context(), "k", nil), root.Delete(t.Context(), "k")} {
+			require.ErrorContains(t, err, "A policy forbids it")
+			require.NotErrorIs(t, err, controlplane.ErrConflict)
+		}
+	})
+}

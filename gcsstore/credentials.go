@@ -54,15 +54,24 @@ func defaultCredentials(tokens *http.Client) (*auth.Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The library heeds a service account's token_uri, and must be told a user's.
 	var file struct {
 		Type     string `json:"type"`
 		TokenURI string `json:"token_uri"`
+		Source   struct {
+			Certificate struct {
+				UseDefault bool `json:"use_default_certificate_config"`
+			} `json:"certificate"`
+		} `json:"credential_source"`
 	}
-	if json.Unmarshal(found.JSON(), &file) != nil || file.Type != "authorized_user" || file.TokenURI == "" {
+	_ = json.Unmarshal(found.JSON(), &file) // credentials from the metadata server have no file
+	switch {
+	case file.Type == "authorized_user" && file.TokenURI != "":
+		o.TokenURL = file.TokenURI // the library heeds a service account's, and must be told a user's
+	case file.Source.Certificate.UseDefault:
+		o.Client = nil // the library presents the default certificate only through a client of its own
+	default:
 		return found, nil
 	}
-	o.TokenURL = file.TokenURI
 	return credentials.DetectDefault(&o)
 }
 
@@ -105,13 +114,17 @@ func tokenFailure(err error) *driver.Error {
 		}
 		return cloud.NoCredentials("Google", err, true, "")
 	}
-	var said struct{ Error string }
+	var said struct {
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
 	_ = json.Unmarshal(body, &said) // the code is all that is shown of it, if there is one
 	hint := renewCredentials
 	if cloud.ClocksDiffer(header, time.Now()) {
 		hint = "This machine's clock is minutes from Google's, which makes its requests for a token invalid: set the clock."
 	}
-	mayPass := cloud.Status(status, "", nil).Outcome != driver.Refused
+	issuerIsAway := said.Error == "temporarily_unavailable" || strings.HasPrefix(said.Description, "Error connecting to the given credential's issuer")
+	mayPass := issuerIsAway || cloud.Status(status, "", nil).Outcome != driver.Refused
 	return cloud.NoCredentials("Google", refusedToken{status, said.Error, err}, mayPass, hint)
 }
 

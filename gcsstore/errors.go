@@ -23,6 +23,12 @@ func isJSON(header http.Header) bool {
 	return strings.HasPrefix(header.Get("Content-Type"), "application/json")
 }
 
+// mayBeAboutACondition tells the reasons for a 412 apart. That of a failed condition is
+// conditionNotMet, which emulators spell in other ways, and a download's error has none.
+func mayBeAboutACondition(reason string) bool {
+	return reason == "" || strings.Contains(strings.ToLower(reason), "condition")
+}
+
 // classify turns the SDK's error into the driver's; a nil one stands for a
 // success of the wrong shape. denied is the hint for a 403.
 func (x *exchange) classify(err error, denied string) error {
@@ -39,10 +45,13 @@ func (x *exchange) classify(err error, denied string) error {
 		return cloud.WrongEndpoint("GCS", status, err)
 	}
 
-	said := ""
+	var said, reason string
 	if api, ok := errors.AsType[*googleapi.Error](err); ok {
 		if said = api.Message; said == "" {
 			said = strings.TrimSpace(api.Body) // a download's error is a plain line
+		}
+		if len(api.Errors) > 0 {
+			reason = api.Errors[0].Reason
 		}
 	}
 	if strings.Contains(said, "<") && cloud.IsWebPage(header) && !strings.HasPrefix(said, "No such object: ") {
@@ -60,6 +69,14 @@ func (x *exchange) classify(err error, denied string) error {
 	case status == http.StatusNotFound && strings.HasPrefix(said, "The specified bucket does not exist"):
 		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
 		failure.Hint = "Check the bucket's name. Buckets are never created for you."
+	case status == http.StatusPreconditionFailed && !mayBeAboutACondition(reason):
+		failure.Sentinel = nil
+		failure.Hint = "This is no lost race: a policy of the bucket or of its organisation refuses the request, such as one that demands a kind of encryption."
+	case reason == "rateLimitExceeded" || reason == "userRateLimitExceeded": // which may come with the status 403
+		failure.Outcome, failure.Sentinel = driver.NotApplied, nil
+	case status == http.StatusBadRequest && strings.HasPrefix(said, "Provided CRC32C") && !x.bulk:
+		// The body was damaged on its way. For an upload in chunks the sum is of them all, so sending the last again cannot help.
+		failure.Outcome = driver.NotApplied
 	case status == http.StatusUnauthorized:
 		cloud.BlameCredentials(failure, renewCredentials)
 	case status == http.StatusForbidden:

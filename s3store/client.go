@@ -2,6 +2,7 @@ package s3store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,6 +59,10 @@ func loadSettings(ctx context.Context, region string) (aws.Config, error) {
 		config.WithDefaultRegion("us-east-1"),
 		config.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would ask the metadata service now
 		config.WithLogger(logging.Nop{}))
+	if errors.As(err, new(config.SharedConfigProfileNotExistError)) {
+		return settings, fmt.Errorf(`load the AWS configuration: %s. Unlike the aws command, the Go SDK reads no quoted names: write [profile name], not [profile "name"]`,
+			cloud.Explanation(err))
+	}
 	if err != nil {
 		return settings, fmt.Errorf("load the AWS configuration: %s", cloud.Explanation(err))
 	}

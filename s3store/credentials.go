@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/bucketplane/bucketplane/internal/cloud"
@@ -113,12 +115,21 @@ func partWithLineBreak(c aws.Credentials) string {
 	return ""
 }
 
+// identityProviderOutages are the codes that STS gives, with the status 400, while it cannot
+// fetch the keys to check a web identity's token.
+var identityProviderOutages = []string{"IDPCommunicationError", "InvalidIdentityToken"}
+
 // retrievalFailure classifies the provider's error. The metadata service is the last place
 // that the SDK tries, so unless it has answered before, its silence means "no credentials".
 func retrievalFailure(err error, foundBefore bool) error {
 	const hint = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or sign in again."
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok { // its text quotes the process's output
 		return cloud.NoCredentials("AWS", errors.New("the profile's credential_process failed"), false, hint)
+	}
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(identityProviderOutages, refusal.ErrorCode()) {
+		failure := cloud.NoCredentials("AWS", refusal, true, "")
+		failure.Hint = "STS says so when it cannot reach the identity provider. If it lasts, check the token, and the provider's settings in IAM."
+		return failure
 	}
 	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	mayPass := retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() ||

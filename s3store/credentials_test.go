@@ -2,6 +2,7 @@ package s3store_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"net/http"
 	"os"
@@ -10,10 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+	"github.com/bucketplane/bucketplane/lease"
 	"github.com/bucketplane/bucketplane/s3store"
 )
 
@@ -126,4 +129,16 @@ func TestARotatedKeyIsFoundByARequestWhoseAnswerHasNoCode(t *testing.T) {
 	})
 	_, err := objects.Stat(t.Context(), "file")
 	require.NoError(t, err)
+}
+
+func TestServeWaitsOutAnIdentityProviderThatSTSCannotReach(t *testing.T) {
+	rig.Slow(t)
+	p, sts := rig.New(t, rig.S3).Proxy(t), rig.NewTokenService(t, time.Hour)
+	rig.Setenv(t, sts.Settings(t)...)
+	sts.FailWith(3, http.StatusBadRequest, "<ErrorResponse><Error><Code>IDPCommunicationError</Code></Error></ErrorResponse>")
+	var log bytes.Buffer
+	l, err := lease.New(open(t, p, once).Provider(), lease.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	require.NoError(t, err)
+	require.ErrorIs(t, l.Serve(t.Context(), func(context.Context, *lease.Hold) error { return assert.AnError }), assert.AnError)
+	require.Contains(t, log.String(), "level=WARN")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -123,13 +124,16 @@ func (b *bucket) classifyReply(err error, denied string) *driver.Error {
 
 // refine applies what S3's error codes say beyond their HTTP status.
 func refine(failure *driver.Error, code string) {
+	if _, throttled := retry.DefaultThrottleErrorCodes[code]; throttled { // some come with the status 400
+		failure.Outcome = driver.NotApplied
+	}
 	switch code {
 	case "NoSuchKey", "NoSuchUpload":
 		failure.Unconfirmed = false
 	case "NoSuchBucket":
 		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
 		failure.Hint = "Check the bucket's name and the endpoint. Buckets are never created for you."
-	case "SlowDown", "RequestTimeout":
+	case "RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch": // the body did not arrive as it was sent
 		failure.Outcome = driver.NotApplied
 	case "ExpiredToken", "TokenRefreshRequired":
 		cloud.BlameCredentials(failure, "The credentials have expired: renew them.")

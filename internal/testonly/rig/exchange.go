@@ -94,6 +94,12 @@ func (x *Exchange) Fail(status int, code, message string) {
 	x.Send(&Reply{status, http.Header{"Content-Type": {kind}}, []byte(body)})
 }
 
+// FailForReason answers as GCS does when it gives a reason beside its message.
+func (x *Exchange) FailForReason(status int, reason, message string) {
+	body := fmt.Sprintf(`{"error":{"code":%d,"message":%q,"errors":[{"domain":"global","reason":%q,"message":%[2]q}]}}`, status, message, reason)
+	x.Send(&Reply{status, http.Header{"Content-Type": {"application/json"}}, []byte(body)})
+}
+
 // Deny answers 403.
 func (x *Exchange) Deny() { x.Fail(http.StatusForbidden, "AccessDenied", "Access denied") }
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"crypto/tls"
 	"encoding/pem"
 	"io"
 	"log"
@@ -31,6 +32,7 @@ func ServeTLS(t testing.TB, handler http.Handler) *TLSServer {
 	t.Helper()
 	s := &TLSServer{Server: httptest.NewUnstartedServer(handler), Certificates: filepath.Join(t.TempDir(), "ca.pem")}
 	s.Listener, s.EnableHTTP2, s.Config.ErrorLog = numbering{s.Listener, s}, true, log.New(io.Discard, "", 0)
+	s.TLS = &tls.Config{ClientAuth: tls.RequestClientCert} // so that a handler sees one, if the client has any
 	s.StartTLS()
 	t.Cleanup(func() {
 		s.CloseClientConnections()

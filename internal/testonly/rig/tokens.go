@@ -29,6 +29,7 @@ type TokenService struct {
 	asked    int
 	failures int
 	status   int
+	refusal  string
 }
 
 // NeverAnswer is a status for [TokenService.Fail].
@@ -42,10 +43,13 @@ func NewTokenService(t testing.TB, lifetime time.Duration) *TokenService {
 }
 
 // Fail answers the next n requests with a status.
-func (s *TokenService) Fail(n, status int) {
+func (s *TokenService) Fail(n, status int) { s.FailWith(n, status, http.StatusText(status)) }
+
+// FailWith is [TokenService.Fail] with the answer's body.
+func (s *TokenService) FailWith(n, status int, body string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failures, s.status = n, status
+	s.failures, s.status, s.refusal = n, status, body
 }
 
 // Asked returns how many requests have arrived, and how many of the failures are still to come.
@@ -59,7 +63,7 @@ func (s *TokenService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // a request that breaks off is not waiting for its answer
 	s.mu.Lock()
 	s.asked++
-	n, failing, status := s.asked, s.failures > 0, s.status
+	n, failing, status, refusal := s.asked, s.failures > 0, s.status, s.refusal
 	s.failures = max(s.failures-1, 0)
 	s.mu.Unlock()
 
@@ -67,7 +71,7 @@ func (s *TokenService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case failing && status == NeverAnswer:
 		<-r.Context().Done()
 	case failing:
-		http.Error(w, http.StatusText(status), status)
+		http.Error(w, refusal, status)
 	case forAWS:
 		fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
 			<AccessKeyId>test</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><SessionToken>token-%d</SessionToken><Expiration>%s</Expiration>
