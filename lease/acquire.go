@@ -48,6 +48,7 @@ const looks = 10
 func (c *contender) acquire(ctx context.Context) (hold *Hold, err error) {
 	ctx, end := telemetry.Span(ctx, "lease.acquire")
 	defer func() { end(err) }()
+	c.metrics.Announce(ctx) // the program may have set its provider since New
 	for overtaken := 0; ; {
 		var floor int64
 		if floor, err = c.floor(ctx); err != nil {
@@ -80,6 +81,9 @@ func (c *contender) try(ctx context.Context, floor int64) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := first.checkFloor(floor); err != nil {
+		return nil, err
+	}
 	if first.awaitsWaiter(c.yields) {
 		c.yields = 0
 		c.log.DebugContext(ctx, "standing back, since another process wants "+c.title)
@@ -110,8 +114,10 @@ func (l *Lease) floor(ctx context.Context) (int64, error) {
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("ask for the lease's floor: %w", err)
-	case floor < 0 || floor >= layout.MaxFence:
+	case floor < 0:
 		return 0, failure.Permanent(fmt.Errorf("the lease's floor is %d: it must be 0 or more, and leave a higher fence of %d digits", floor, layout.FenceDigits))
+	case floor >= layout.MaxFence:
+		return 0, floorTooHigh(floor)
 	}
 	return floor, nil
 }
@@ -129,8 +135,16 @@ func (c *contender) firstListing(ctx context.Context) (ledger, error) {
 		})
 	}
 	err := c.relist(ctx)
-	if failed := group.Wait(); err != nil || failed != nil {
-		return ledger{}, cmp.Or(err, failed)
+	unproven := group.Wait()
+	if err == nil && unproven != nil && failure.MayPass(unproven) {
+		// Every host probes the same key, which may take one write a second. A contender that
+		// finds the lease held creates no fence, and so can do without the proof.
+		if held := c.requireExpired(ctx, c.listed, c.listed.open(), c.lastExcess); errors.Is(held, ErrHeld) {
+			return ledger{}, held
+		}
+	}
+	if err != nil || unproven != nil {
+		return ledger{}, cmp.Or(err, unproven)
 	}
 	return c.listed, nil
 }

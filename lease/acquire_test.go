@@ -58,7 +58,7 @@ func TestFencesRiseAndOldRecordsArePruned(t *testing.T) {
 		w.Remove(w.T, "_control/writer/fence-1")
 		require.Contains(w, w.records(), "fence-41")
 		if w.Kind == rig.Memory { // a slow machine may leave some to the next holder
-			require.Equal(w, []string{"fence-41", "released-41"}, w.records())
+			require.Equal(w, []string{"fence-41", "released-41", "released-6"}, w.records())
 		}
 	})
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/fences"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/probe"
 )
 
 // claim creates a fence, and returns it as a hold if it passes the checks. One that
@@ -50,6 +52,9 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	}
 	if err != nil {
 		h.abandon()
+		if mayExist && !errors.Is(err, errLookAgain) { // which means that a rival has the turn
+			c.abandoned = true
+		}
 		return nil, err
 	}
 	if err := pace.Ended(ctx); err != nil {
@@ -57,6 +62,9 @@ func (c *contender) claim(ctx context.Context, fence int64, first ledger) (*Hold
 	}
 	h.grant(second)
 	c.log.InfoContext(ctx, "acquired "+c.title, "fence", fence)
+	if fences.NearTheEnd(fence) {
+		c.log.WarnContext(ctx, c.title+" is running out of fences", "left", layout.MaxFence-fence, "fix", fences.Remedy)
+	}
 	return h, nil
 }
 
@@ -116,7 +124,7 @@ func (h *Hold) notCreated(err error) error {
 // create writes the fence record. If the store does not say that it did, the nonce
 // settles whose record is there, since a reply may have been lost.
 func (h *Hold) create(ctx context.Context) error {
-	created, err := h.lease.store.PutIfAbsent(ctx, h.lease.folder.Key(layout.Fence, h.record.Fence), encode(h.record))
+	created, err := probe.PutIfAbsent(ctx, h.lease.store, h.lease.folder.Key(layout.Fence, h.record.Fence), encode(h.record))
 	if created && err == nil {
 		return nil
 	}
@@ -154,12 +162,17 @@ func (c *contender) check(ctx, checking context.Context, ours int64, first ledge
 	return second, c.waitOut(ctx, checking, second, ours, second.openBelow(ours, first.open()))
 }
 
-// waitOut returns when each of the lower fences has expired or been released.
+// waitOut returns when each of the lower fences has expired or been released. Only TryAcquire
+// gives up here: ours makes a lower contender give way and ends a lower hold, so if we left as
+// well, nobody would do the work.
 func (c *contender) waitOut(ctx, checking context.Context, now ledger, ours int64, lower []int64) error {
-	for {
+	for look := 0; ; look++ {
 		err := c.requireExpired(checking, now, lower, c.checkAges)
-		if c.patience != untilGranted || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
+		if c.patience == notAtAll || (!errors.Is(err, ErrHeld) && !errors.Is(err, errLookAgain)) {
 			return err
+		}
+		if look == 0 && c.patience == untilSeenAlive { // whose caller expects no wait
+			c.log.WarnContext(ctx, "a rival with a lower floor came for "+c.title+" at the same time; waiting for up to its TTL", "fence", ours)
 		}
 		if err := c.pause(ctx, err); err != nil {
 			return err

@@ -46,6 +46,8 @@ type contender struct {
 	// check again, and never decides a takeover.
 	excess time.Duration
 
+	abandoned bool // a failure has made it give up a fence that may exist, and would look like a holder's
+
 	announced int64 // the fence that is being waited for
 	pauses    int
 	restarts  int

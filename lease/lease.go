@@ -28,7 +28,8 @@ type Options struct {
 	// Floor returns the highest fence that the protected resource has seen, so that
 	// fences keep rising even if the lease's records are lost. It is called before each attempt
 	// that could win the lease, and not while waiting for a holder. An error, a negative number,
-	// or one that leaves no higher fence of 12 digits fails the acquire.
+	// or one that would raise the lease to within a million of the largest fence, which has 12
+	// digits, fails the acquire.
 	Floor func(context.Context) (int64, error)
 	// OnWait is called when [Lease.Acquire] starts to wait, and again whenever it
 	// waits for another fence. It must return promptly.
@@ -119,6 +120,7 @@ func New(p controlplane.Provider, o Options) (*Lease, error) {
 		}
 		title, metrics = fmt.Sprintf("the lease %q", o.Name), telemetry.NamedLease
 	}
+	metrics.Announce(context.Background())
 	me := self.Identify()
 	me.Holder = cmp.Or(o.Holder, me.Holder)
 	return &Lease{

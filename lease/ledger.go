@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/fences"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -76,9 +77,23 @@ func (l ledger) openBelow(ours int64, expired []int64) []int64 {
 func nextFence(above ...int64) (int64, error) {
 	highest := slices.Max(above)
 	if highest >= layout.MaxFence {
-		return 0, failure.Permanent(fmt.Errorf("no fence of %d digits is left above %d", layout.FenceDigits, highest))
+		return 0, failure.Permanent(fmt.Errorf("no fence of %d digits is left above %d. %s", layout.FenceDigits, highest, fences.Remedy))
 	}
 	return highest + 1, nil
+}
+
+// checkFloor refuses a floor that would use up the lease's fences. A lease that is near their
+// end already may go on counting.
+func (l ledger) checkFloor(floor int64) error {
+	if floor > l.top && fences.NearTheEnd(floor+1) {
+		return floorTooHigh(floor)
+	}
+	return nil
+}
+
+func floorTooHigh(floor int64) error {
+	return failure.Permanent(fmt.Errorf("the lease's floor is %d, which would leave it no more than a million fences of %d digits. %s",
+		floor, layout.FenceDigits, fences.Remedy))
 }
 
 // overrules returns why ours cannot be the holder's fence, or "" if it can. This is
@@ -94,12 +109,17 @@ func (l ledger) overrules(ours int64) string {
 	return ""
 }
 
-// prunable returns the records that the holder of ours may delete.
+// prunable returns the records that the holder of ours may delete. The highest release stays
+// for as long as a fence that it vouches for is listed: if the pruner died between the two
+// deletions, that fence would be open again, and be waited out for its whole TTL.
 func (l ledger) prunable(ours int64) []string {
 	return slices.DeleteFunc(slices.Clone(l.keys), func(key string) bool {
 		k, n, _ := l.folder.Parse(key)
 		if k == layout.Wanted {
 			return n >= ours
+		}
+		if k == layout.Released && n == l.released && len(l.fences) > 0 && l.fences[0] <= n {
+			return true
 		}
 		return n >= ours-1
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/moved"
+	"github.com/bucketplane/bucketplane/internal/probe"
 )
 
 // passMoved looks for lease records that an old client moved into a namespace, and
@@ -42,7 +43,7 @@ func (l *Lease) passMoved(ctx context.Context, above, ours int64) (int64, error)
 	who := l.me
 	who.Holder = "a holder whose records were moved to the namespace " + found.namespace
 	placeholder := newFenceRecord(who, fence, uuid.NewString(), found.wait, l.wall())
-	if _, err := l.store.PutIfAbsent(ctx, l.folder.Key(layout.Fence, fence), encode(placeholder)); err != nil {
+	if _, err := probe.PutIfAbsent(ctx, l.store, l.folder.Key(layout.Fence, fence), encode(placeholder)); err != nil {
 		return 0, err
 	}
 	return 0, errLookAgain

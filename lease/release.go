@@ -9,6 +9,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/probe"
 	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
@@ -67,7 +68,7 @@ func (l *Lease) markReleased(ctx context.Context, fence int64, by string) (err e
 	ctx, end := telemetry.Span(ctx, "lease.release")
 	defer func() { end(err) }()
 	mark := releasedRecord{Fence: fence, ReleasedAt: layout.Timestamp(l.wall()), By: by}
-	if _, err := l.store.PutIfAbsent(ctx, l.folder.Key(layout.Released, fence), encode(mark)); err != nil { // anyone's mark will do
+	if _, err := probe.PutIfAbsent(ctx, l.store, l.folder.Key(layout.Released, fence), encode(mark)); err != nil { // anyone's mark will do
 		return fmt.Errorf("release fence %d of %s: %w", fence, l.title, err)
 	}
 	return nil

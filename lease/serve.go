@@ -3,6 +3,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
@@ -50,7 +51,8 @@ func (h *Hold) run(ctx context.Context, work func(context.Context, *Hold) error)
 //
 // If another process was waiting when the lease was released, Serve stands back for three
 // seconds, so that the waiter gets its turn. Otherwise it takes the lease again at once.
-// [Hold.Wanted] tells work that someone is waiting.
+// [Hold.Wanted] tells work that someone is waiting. After three holds in a row of under a
+// second, Serve warns once, and pauses before each further one, from 250 ms up to 5 s.
 //
 // Serve returns in three cases: ctx ends, and the error matches ctx's; work fails while the
 // lease is still held, and the error is work's; or the store fails in a way that waiting
@@ -60,16 +62,38 @@ func (l *Lease) Serve(ctx context.Context, work func(context.Context, *Hold) err
 	if work == nil {
 		return errNoWork
 	}
-	for last := (*Hold)(nil); ; {
+	var last *Hold
+	briefHolds := 0 // in a row
+	for {
 		hold, err := l.campaign(ctx, last)
 		if err != nil {
 			return err
 		}
+		granted := time.Now()
 		if err := hold.serve(ctx, work); err != nil || ctx.Err() != nil {
 			return withEnd(ctx, err)
 		}
 		last = hold
+		briefHolds++
+		if time.Since(granted) >= briefHold {
+			briefHolds = 0
+		}
+		if err := l.pauseAfterBriefHolds(ctx, briefHolds); err != nil {
+			return err
+		}
 	}
+}
+
+// pauseAfterBriefHolds keeps work that returns at once from taking the lease as fast as the
+// bucket answers.
+func (l *Lease) pauseAfterBriefHolds(ctx context.Context, inARow int) error {
+	if inARow < briefHoldsBeforePause {
+		return nil
+	}
+	if inARow == briefHoldsBeforePause {
+		l.log.WarnContext(ctx, "the work under "+l.title+" keeps returning at once, so there is now a pause before each hold")
+	}
+	return pace.Sleep(ctx, briefHoldPauses.Delay(inARow-briefHoldsBeforePause))
 }
 
 // withEnd makes an error, which may be nil, match ctx's if that has ended.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -54,6 +55,7 @@ func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
 			return s.floor, nil
 		}
 	}
+	o.Logger = slog.New(slog.NewTextHandler(p, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	p.ttl = o.TTL
 	var err error
 	p.lease, err = lease.New(provider, o)
@@ -61,6 +63,14 @@ func (s *simulation) newProcess(host uint64, random *rand.Rand) *process {
 	offset := time.Duration(random.IntN(3)-1) * time.Hour
 	p.lease.ShiftWallClock(func() time.Duration { return offset })
 	return p
+}
+
+// Write receives the lease's warnings.
+func (p *process) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "keeps returning at once") {
+		p.simulation.Note(p.Name, "pause of Serve", "")
+	}
+	return len(line), nil
 }
 
 // misfortune may schedule a crash or a pause, or raise the floor as a restored

@@ -30,6 +30,7 @@ import (
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: stormLasts, Simulate: simulate, MustHappen: []string{
 		"floor raised", "grant", "loss", "record moved", "push", "turn of Serve", "hold wanted", "look by the first release's protocol",
+		"run of RunOnce", "race for a period", "pause of Serve", "released fence seen",
 		"gateway 2s ahead", "gateway -5s ahead", "gateway 3h0m0s ahead", "gateway -3h0m0s ahead",
 	}})
 }
@@ -63,7 +64,11 @@ func simulate(w *storm.Storm) {
 		tasks.Go(func() { s.contend(n) })
 	}
 	tasks.Go(s.push)
+	tasks.Go(s.watchReleasedFences)
 	tasks.Wait()
+	if s.Seed%4 == 0 {
+		s.raceForAPeriod()
+	}
 }
 
 // granted checks both promises, and claims the resource as a user would.
@@ -117,13 +122,18 @@ func (s *simulation) contend(n uint64) {
 			}
 			return nil
 		}
-		acquire, way := p.acquire, random.IntN(4)
+		acquire, way := p.acquire, random.IntN(5)
 		if !calm && way == 0 {
 			acquire = p.lease.TryAcquire
 		}
 		if !calm && way == 1 && !p.firstRelease {
 			_ = p.lease.Serve(ctx, func(ctx context.Context, hold *lease.Hold) error { // until its patience ends
 				s.Note(p.Name, "turn of Serve", "")
+				return work(ctx, hold)
+			})
+		} else if !calm && way == 2 && !p.firstRelease {
+			_, _ = p.lease.RunOnce(ctx, s.Elapsed().String(), func(ctx context.Context, hold *lease.Hold) error { // the storm may fail it
+				s.Note(p.Name, "run of RunOnce", "")
 				return work(ctx, hold)
 			})
 		} else if hold, err := acquire(ctx); err == nil {

@@ -28,7 +28,14 @@ const (
 	standBack = longestLook + time.Second
 	// courtesyLimit bounds the requests that tell a holder that it is wanted.
 	courtesyLimit = 2 * time.Second
+
+	// Serve pauses once this many holds in a row have each lasted less than briefHold.
+	briefHoldsBeforePause = 3
+	briefHold             = time.Second
 )
+
+// briefHoldPauses are those pauses. With its jitter, the first is 250 ms at least.
+var briefHoldPauses = pace.Backoff{First: 500 * time.Millisecond, Most: 5 * time.Second}
 
 // outagePauses are those between a daemon's tries at a bucket that is failing.
 var outagePauses = pace.Backoff{First: 250 * time.Millisecond, Most: 5 * time.Second}

@@ -83,7 +83,7 @@ func (f runFlags) check() error {
 	case f.wait < 0:
 		return errors.New("--wait must not be negative")
 	case f.floor < 0 || f.floor >= layout.MaxFence:
-		return fmt.Errorf("--floor must be from 0 to %d", int64(layout.MaxFence-1))
+		return fmt.Errorf("--floor must be from 0 to %d: give the highest fence that has been used, and not a timestamp", int64(layout.MaxFence-1))
 	case f.heldStatus < 0 || f.heldStatus > 255:
 		return errors.New("--held-exit-code must be from 0 to 255")
 	case f.given("every") && f.every < time.Second:

@@ -1,4 +1,5 @@
-// Package probe finds out whether an endpoint honours create-only writes.
+// Package probe finds out whether an endpoint honours create-only writes, and whether its
+// refusal of one means what it should.
 package probe
 
 import (

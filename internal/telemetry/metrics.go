@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type instruments struct {
 
 	syncFiles, syncBytes, syncConflicts metric.Int64Counter
 	syncSucceeded                       metric.Int64Gauge
+	// syncAnnounced has a *sync.Once for each direction, which gives syncSucceeded its first value.
+	syncAnnounced sync.Map
 }
 
 var made atomic.Pointer[instruments]
@@ -76,7 +79,7 @@ func newInstruments(provider metric.MeterProvider) *instruments {
 		syncFiles:     counter("sync.files", "{file}", "Files that a sync copied or deleted."),
 		syncBytes:     counter("sync.bytes", "By", "Bytes that a sync copied."),
 		syncConflicts: counter("sync.conflicts", "{file}", "Conflicts that a sync reported."),
-		syncSucceeded: gauge("sync.last_success", "s", "When a sync last succeeded, in Unix time."),
+		syncSucceeded: gauge("sync.last_success", "s", "When a sync last succeeded, in Unix time; 0 if none has."),
 	}
 }
 
@@ -136,13 +139,21 @@ func (l Lease) attributes() metric.MeasurementOption {
 	return metric.WithAttributes(attribute.String("lease", string(l)))
 }
 
+// Announce makes the lease's series exist. An alert does not fire on a series that is absent, and
+// a counter that first appears at 1 has not been seen to rise.
+func (l Lease) Announce(ctx context.Context) {
+	i := current()
+	i.leasesHeld.Add(ctx, 0, l.attributes())
+	i.losses.Add(ctx, 0, l.attributes())
+	i.failedRenewals.Add(ctx, 0, l.attributes())
+}
+
 // Granted records a grant. Call ended, once, when the hold ends.
 func (l Lease) Granted(ctx context.Context, fence int64) (ended func(lost bool)) {
+	l.Announce(ctx)
 	i := current()
 	i.leasesHeld.Add(ctx, 1, l.attributes())
 	i.fence.Record(ctx, fence, l.attributes())
-	i.losses.Add(ctx, 0, l.attributes()) // a counter that first appears at 1 has not been seen to rise
-	i.failedRenewals.Add(ctx, 0, l.attributes())
 	return func(lost bool) {
 		i.leasesHeld.Add(ctx, -1, l.attributes())
 		if lost {
@@ -175,6 +186,16 @@ func LogCommitted(ctx context.Context, entries int64, size int) {
 	i := current()
 	i.batchEntries.Record(ctx, entries)
 	i.batchBytes.Record(ctx, int64(size))
+}
+
+// AnnounceSync makes the time of a direction's last success exist, as 0 until there is one, so that
+// an alert on its age also fires for a sync that has never succeeded. Call it as a sync begins.
+func AnnounceSync(ctx context.Context, direction string) {
+	i := current()
+	once, _ := i.syncAnnounced.LoadOrStore(direction, new(sync.Once))
+	once.(*sync.Once).Do(func() {
+		i.syncSucceeded.Record(ctx, 0, metric.WithAttributes(attribute.String("direction", direction)))
+	})
 }
 
 // Sync is what one pull or push did.
