@@ -11,6 +11,7 @@ import (
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/quirks"
 	"github.com/bucketplane/bucketplane/internal/rawdriver"
 	"github.com/bucketplane/bucketplane/internal/unfinished"
 )
@@ -84,6 +85,9 @@ func New(bucket driver.Bucket, c Config) (*Datastore, error) {
 
 		attemptsAreFixed: c.Options.Attempts != 0,
 		leastPart:        usualPartSize,
+	}
+	if mistake, found := quirks.UnexpandedVariable(cl.url + prefix); found {
+		cl.log.Warn(mistake.What, "fix", mistake.Fix)
 	}
 	return &Datastore{client: cl, provider: provider{c.Type, c.Capabilities, newStore(cl, "")}}, nil
 }

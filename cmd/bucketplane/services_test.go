@@ -199,3 +199,12 @@ func TestDoctorFailsAStoreThatWasStartedInSwampsDirectory(t *testing.T) {
 	assert.Equal(t, 1, o.status)
 	assert.Regexp(t, `\nlocation +failed .*swamp`, o.stdout)
 }
+
+func TestAVariableLeftInTheAddressIsWarnedOfAndNamedByDoctor(t *testing.T) {
+	t.Parallel()
+	url := filepath.Join(t.TempDir(), "${STAGE}")
+	requireExit(t, run(t, url, underLease("", "true")...), 0, `warning: the datastore's address holds "${STAGE}"`)
+	o := run(t, url, "doctor")
+	assert.Zero(t, o.status)
+	assert.Regexp(t, `\nlocation +warning .*\$\{STAGE\}`, o.stdout)
+}

@@ -82,8 +82,9 @@ func Examine(ctx context.Context, d *controlplane.Datastore, log *slog.Logger) (
 		run("moved-leases", s.movedLeases),
 		clock,
 		run("service", t.service),
-		run("location", t.location),
+		run("location", s.location),
 		run("root-copies", s.rootCopies),
+		run("fences", s.fencesLeft),
 	), pace.Ended(ctx)
 }
 

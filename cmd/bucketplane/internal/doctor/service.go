@@ -10,15 +10,20 @@ import (
 	"github.com/bucketplane/bucketplane/internal/ages"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/quirks"
+	"github.com/bucketplane/bucketplane/internal/rawdriver"
 )
 
 // The checks in this file are about which service has been reached, and its clocks.
 
-func (t *trial) location(context.Context) Finding {
-	if checker, known := t.scratch.bucket.(quirks.SettingsChecker); known {
+func (s *survey) location(context.Context) Finding {
+	bucket, _ := rawdriver.Of(s.datastore)
+	if checker, known := bucket.(quirks.SettingsChecker); known {
 		for _, mistake := range checker.Mistakes() {
 			return Finding{Result: Failed, Detail: mistake.What, Next: mistake.Fix}
 		}
+	}
+	if mistake, found := quirks.UnexpandedVariable(s.datastore.Location()); found {
+		return Finding{Result: Warning, Detail: mistake.What, Next: mistake.Fix}
 	}
 	return ok("no known mistake in the datastore's address")
 }
