@@ -77,6 +77,10 @@ func TestS3sAnswersToAnUploadInParts(t *testing.T) {
 	answer := func(status int, code string) func(*rig.Exchange) {
 		return func(x *rig.Exchange) { x.Fail(status, code, "As scripted") }
 	}
+	overtaken := func(x *rig.Exchange) {
+		p.Plant(t, x.Key, "a rival's")
+		answer(http.StatusOK, "PreconditionFailed")(x)
+	}
 	blank := func(x *rig.Exchange) { x.Send(&rig.Reply{Status: http.StatusOK, Body: []byte("  ")}) }
 	for name, c := range map[string]struct {
 		op             rig.Op
@@ -86,7 +90,8 @@ func TestS3sAnswersToAnUploadInParts(t *testing.T) {
 	}{
 		"a race":                    {rig.Write, answer(http.StatusConflict, "ConditionalRequestConflict"), 2, 1, nil},
 		"a fault inside a 200":      {rig.Write, answer(http.StatusOK, "InternalError"), 1, 0, nil},
-		"a conflict inside a 200":   {rig.Write, answer(http.StatusOK, "PreconditionFailed"), 1, 1, controlplane.ErrConflict},
+		"a conflict inside a 200":   {rig.Write, overtaken, 1, 1, controlplane.ErrConflict},
+		"a conflict with no rival":  {rig.Write, answer(http.StatusOK, "PreconditionFailed"), 2, 1, nil},
 		"a 200 that never tells":    {rig.Write, blank, 1, 0, nil},
 		"an upload that has gone":   {rig.WritePart, answer(http.StatusNotFound, "NoSuchUpload"), 2, 1, nil},
 		"no CRC32C on a part":       {rig.WritePart, answer(http.StatusBadRequest, "InvalidArgument"), 2, 1, nil},

@@ -109,19 +109,6 @@ func writeFailure(err error, condition driver.Condition) error {
 	return noBucket(err)
 }
 
-// withoutFalseConflict keeps ErrConflict out of the answers to a request that had no condition
-// to fail. Some services give the same status when a policy refuses the request.
-func withoutFalseConflict(err error, condition driver.Condition) error {
-	if condition.Kind != driver.Always || !errors.Is(err, ErrConflict) {
-		return err
-	}
-	return &driver.Error{
-		Outcome: driver.Refused,
-		Message: "refused, although it had no condition: " + cmp.Or(failure.Classify(err).Message, err.Error()),
-		Hint:    "Look for a policy or a proxy that refuses this request.",
-	}
-}
-
 // settle decides a write that got no clear answer, by reading back whose write
 // the key holds.
 func (c *client) settle(ctx context.Context, w write, id string, lost bool, cause error) (Version, error) {

@@ -237,3 +237,18 @@ func TestA412ForARequestWithNoConditionIsNoConflict(t *testing.T) {
 		}
 	})
 }
+
+func TestAnObjectWhoseRivalHasGoneAgainIsStored(t *testing.T) {
+	t.Parallel()
+	throughProxy(t, func(t *testing.T, p *rig.Proxy) {
+		p.Plant(t, "f", "a rival's")
+		p.Fault(1, rig.Write, "", func(x *rig.Exchange) {
+			x.Forward()
+			p.Remove(t, "f")
+		})
+		d := p.Open(t)
+		_, err := d.Objects().Create(t.Context(), "f", rig.Body("ours"), nil)
+		require.NoError(t, err)
+		requireObject(t, d, "f", "ours")
+	})
+}

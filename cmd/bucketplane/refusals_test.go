@@ -69,3 +69,18 @@ func TestAFloorNearTheLargestFenceIsRefusedWithTheRemedy(t *testing.T) {
 	requireExit(t, run(t, url, underLease("--floor 999999999998", "true")...), 1, "Fences never go down")
 	assert.Equal(t, "1\n", succeed(t, url, underLease("", "echo $BUCKETPLANE_FENCE")...))
 }
+
+func TestAPushThatIsRefusedWithoutARivalFailsAndReportsNoConflict(t *testing.T) {
+	t.Parallel()
+	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
+		t.Parallel()
+		proxy, dir := site.Proxy(t), tree(t, files{"edited": "1"})
+		succeed(t, proxy.URL(), "push", dir)
+		write(t, dir, files{"edited": "22", "added": "3"})
+		proxy.Fault(rig.Forever, rig.Write, "", func(x *rig.Exchange) { x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "Our policy") })
+		o := run(t, proxy.URL(), "push", dir)
+		requireExit(t, o, 1, "Our policy), yet it is absent")
+		assert.Contains(t, o.stderr, "Our policy), yet it is unchanged")
+		assert.NotContains(t, o.stderr, "conflict")
+	})
+}
