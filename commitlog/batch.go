@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/failure"
@@ -24,12 +25,9 @@ func (w *Writer) sendQueue() {
 		if !ok {
 			return
 		}
-		// The request gets the values of its first caller's context, such as a trace.
-		ctx, cancel := context.WithCancel(context.WithoutCancel(b.appends[0].ctx))
-		stop := context.AfterFunc(w.background, cancel)
+		ctx, cancel := w.detach(b.appends[0].ctx)
 		outcome, cause := w.log.commit(ctx, b)
 		w.conclude(ctx, b, outcome, cause)
-		stop()
 		cancel()
 	}
 }
@@ -42,14 +40,22 @@ func (w *Writer) nextBatch() (b batch, ok bool) {
 	if len(w.queue) == 0 {
 		close(w.sending)
 		w.sending = nil
+		w.announceChange()
 		return batch{}, false
 	}
 	var entries [][]byte
-	for size := 0; len(w.queue) > 0 && size+w.queue[0].size <= maxBody; w.queue = w.queue[1:] {
-		a := w.queue[0]
-		b.appends, entries, size = append(b.appends, a), append(entries, a.entries...), size+a.size
+	size := 0
+	for _, a := range w.queue {
+		size += a.size
+		if size > maxBody {
+			break
+		}
+		b.appends = append(b.appends, a)
+		entries = append(entries, a.entries...)
 	}
+	w.queue = slices.Delete(w.queue, 0, len(b.appends)) // which lets go of them, as slicing would not
 	b.record, b.slot = encodeSlot(w.last.successor(kindBatch, w.last.Fence, w.last.Nonce, len(entries)), entries)
+	w.requests.sentBatch = b.slot.Number
 	return b, true
 }
 
@@ -63,8 +69,16 @@ func (l *Log) commit(ctx context.Context, b batch) (fate, error) {
 		return fateOurs, nil
 	}
 	after, err := l.listMarks(ctx)
-	return judgeLoss(b.slot.Number, after, err == nil),
-		failure.Permanent(fmt.Errorf("%w: fence %d has opened it since this writer, of fence %d, did", ErrFenced, there.Fence, b.slot.Fence))
+	return judgeLoss(b.slot.Number, after, err == nil), fencedBy(there, b.slot.Fence)
+}
+
+// fencedBy is the error of a writer that has found another's slot where its own would go.
+func fencedBy(there slot, ours int64) error {
+	return failure.Permanent(fmt.Errorf("%w: fence %d has opened it since this writer, of fence %d, did", ErrFenced, there.Fence, ours))
+}
+
+func (l *Log) noteFinished(ctx context.Context, fence int64, cause error) {
+	l.log.WarnContext(ctx, "a log's writer is finished", "log", l.name, "fence", fence, "cause", cause.Error())
 }
 
 // conclude answers a batch's callers, and finishes the writer unless it was committed.
@@ -72,7 +86,7 @@ func (w *Writer) conclude(ctx context.Context, b batch, outcome fate, cause erro
 	if outcome == fateOurs {
 		telemetry.LogCommitted(ctx, b.slot.Count, len(b.record))
 	} else {
-		w.log.log.WarnContext(ctx, "a log's writer is finished", "log", w.log.name, "fence", b.slot.Fence, "cause", cause.Error())
+		w.log.noteFinished(ctx, b.slot.Fence, cause)
 	}
 
 	w.mu.Lock()
@@ -80,6 +94,8 @@ func (w *Writer) conclude(ctx context.Context, b batch, outcome fate, cause erro
 	switch outcome {
 	case fateOurs:
 		w.last = b.slot
+		w.requests.committedBatch = b.slot.Number
+		w.announceChange()
 		last := b.slot.first() - 1
 		for _, a := range b.appends {
 			last += int64(len(a.entries))

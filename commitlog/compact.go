@@ -1,13 +1,13 @@
 package commitlog
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,121 +22,132 @@ import (
 // is only left behind if it is two snapshots behind. Appends go on meanwhile.
 //
 // If the log already has a snapshot at or beyond through, readers go on getting that one. The
-// limit for state is 8 MiB less 1 KiB; a larger one gives [controlplane.ErrTooLarge]. A
-// failure loses nothing and does not finish the writer, and the next Compact does what is
-// left.
-func (w *Writer) Compact(ctx context.Context, through int64, state []byte) (err error) {
-	ctx, end := telemetry.Span(ctx, "log.compact")
-	defer func() { end(err) }()
-	w.mu.Lock()
-	refusal, last := w.refusal(), w.last
-	w.mu.Unlock()
-	switch {
-	case refusal != nil:
-		err = refusal
-	case through < 1 || through >= last.Next:
-		err = failure.Permanent(fmt.Errorf("a snapshot through entry %d cannot be: the last is %d", through, last.Next-1))
-	case len(state) > maxBody:
-		err = fmt.Errorf("%w: a snapshot holds at most %d bytes, and this one has %d: store it as an object, and give its name",
-			controlplane.ErrTooLarge, maxBody, len(state))
-	default:
-		err = w.log.compact(ctx, last, through, state)
-	}
-	return w.log.describe("compact", err)
+// limit for state is 8 MiB less 1 KiB; a larger one gives [controlplane.ErrTooLarge], and needs
+// [Writer.CompactFrom]. A failure loses nothing and does not finish the writer, and the next
+// call goes on from where this one stopped.
+func (w *Writer) Compact(ctx context.Context, through int64, state []byte) error {
+	return w.compact(ctx, through, func(ctx context.Context, m mark) error {
+		if most := w.log.sizes.WholeSnapshot; len(state) > most {
+			return fmt.Errorf("%w: Compact takes at most %d bytes, and this snapshot has %d: use CompactFrom", controlplane.ErrTooLarge, most, len(state))
+		}
+		return w.log.createMark(ctx, m, encodeMark(m, state))
+	})
 }
 
-// compact is given a slot that is known to be committed, and is not before through.
-func (l *Log) compact(ctx context.Context, committed slot, through int64, state []byte) error {
+// CompactFrom is [Writer.Compact] for a snapshot of up to 64 GiB, of which it holds about 40 MiB
+// in memory. It reads state until the end, unless it fails or finds that the snapshot is not
+// needed. It has stopped reading when it returns.
+//
+// A snapshot that Compact would take is stored in the same way. A larger one is stored in
+// parts, and can be read only with [Log.OpenSnapshot].
+func (w *Writer) CompactFrom(ctx context.Context, through int64, state io.Reader) error {
+	return w.compact(ctx, through, func(ctx context.Context, m mark) error {
+		most := w.log.sizes.WholeSnapshot
+		start, err := io.ReadAll(io.LimitReader(state, int64(most)+1))
+		switch {
+		case err != nil:
+			return unreadableState(err)
+		case len(start) <= most:
+			return w.log.createMark(ctx, m, encodeMark(m, start))
+		}
+		return w.log.storeInParts(ctx, m, io.MultiReader(bytes.NewReader(start), state))
+	})
+}
+
+func unreadableState(cause error) error {
+	return failure.Permanent(fmt.Errorf("read the state: %w", cause))
+}
+
+// compact does a compaction whose snapshot is stored by store.
+func (w *Writer) compact(ctx context.Context, through int64, store func(context.Context, mark) error) (err error) {
+	ctx, end := telemetry.Span(ctx, "log.compact")
+	defer func() {
+		err = w.log.describe("compact", err)
+		end(err)
+	}()
+	w.mu.Lock()
+	refusal := w.refusal()
+	committed := w.last
+	w.mu.Unlock()
+	if refusal != nil {
+		return refusal
+	}
+	if through < 1 || through >= committed.Next {
+		return failure.Permanent(fmt.Errorf("a snapshot through entry %d cannot be: the last is %d", through, committed.Next-1))
+	}
+
 	m := mark{Slot: committed.Number, Through: through}
 	if through < committed.first() {
-		var err error
-		if m.Slot, err = l.slotOf(ctx, through); errors.Is(err, ErrCompacted) {
+		m.Slot, err = w.log.slotOf(ctx, through)
+		if errors.Is(err, ErrCompacted) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
-	// Anyone's mark of this name will do. Only marks that a listing confirms let anything go.
-	if _, err := l.store.PutIfAbsent(ctx, l.keys.mark(m), encodeMark(m, state)); err != nil {
+	if err := store(ctx, m); err != nil {
 		return err
 	}
-	confirmed, err := l.listMarks(ctx)
-	if err != nil {
+	if err := w.log.deleteReplaced(ctx, committed); err != nil {
 		return err
 	}
-	// Above our own slot there may be seals that its chain does not lead to.
-	keep := confirmed.keepFrom()
-	if err := l.sweep(ctx, committed, min(keep.Slot, committed.Number)); err != nil {
-		return err
-	}
-	var older []string
-	for _, m := range confirmed {
-		if m.Through < keep.Through {
-			older = append(older, l.keys.mark(m))
-		}
-	}
-	l.log.InfoContext(ctx, "compacted a log", "log", l.name, "through", through)
-	return l.deleteAll(ctx, slices.Values(older))
+	w.log.log.InfoContext(ctx, "compacted a log", "log", w.log.name, "through", through)
+	return nil
 }
 
 // slotOf returns the number of the slot that holds a committed entry.
 func (l *Log) slotOf(ctx context.Context, index int64) (int64, error) {
-	for s, err := range l.batches(ctx, index-1, false) {
+	for s, err := range l.batches(ctx, index-1, toTheEnd) {
 		return s.Number, err
 	}
 	return 0, failure.Permanent(fmt.Errorf("%w: it ends before entry %d, which was committed", ErrCorrupt, index))
 }
 
-// sweep deletes the slots below a number, but for the seals that stay. A note of how far it
-// has come spares the next one that work. The note is only ever too low, which is safe.
-func (l *Log) sweep(ctx context.Context, committed slot, below int64) error {
-	if below <= 1 {
-		return nil
-	}
-	note, err := l.store.Get(ctx, l.keys.swept())
-	if err != nil && !errors.Is(err, controlplane.ErrNotFound) {
+// createMark stores a mark, unless there is one of that name: anyone's will do.
+func (l *Log) createMark(ctx context.Context, m mark, record []byte) error {
+	created, err := l.store.PutIfAbsent(ctx, l.keys.mark(m), record)
+	if created || err != nil {
 		return err
 	}
-	from, _ := strconv.ParseInt(string(note), 10, 64) // without a readable one, start at the start
-	if from = max(from, 1); from >= below {
-		return nil
+	listed, err := l.listMarks(ctx)
+	if err == nil && listed.highest().Through < m.Through {
+		return fmt.Errorf("%s: %w", l.keys.mark(m), errRefusedYetAbsent)
 	}
-	stay, err := l.keptSeals(ctx, committed, from)
+	return err
+}
+
+// deleteReplaced deletes the slots, marks and parts that the two newest snapshots have replaced.
+// Only marks that a listing confirms let anything go.
+func (l *Log) deleteReplaced(ctx context.Context, committed slot) error {
+	confirmed, err := l.listMarks(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.deleteAll(ctx, func(yield func(string) bool) {
-		for number := from; number < below; number++ {
-			if !stay[number] && !yield(l.keys.slot(number)) {
-				return
-			}
-		}
-	}); err != nil {
+	// Above our own slot there may be seals that its chain does not lead to.
+	if err := l.sweep(ctx, committed, min(confirmed.keepFrom().Slot, committed.Number)); err != nil {
 		return err
 	}
-	return l.store.Put(ctx, l.keys.swept(), strconv.AppendInt(nil, below, 10))
-}
-
-// keptSeals follows the chain of the seals that stay, from a committed slot down to a number.
-func (l *Log) keptSeals(ctx context.Context, committed slot, from int64) (map[int64]bool, error) {
-	stay := map[int64]bool{}
-	for number := committed.newestKeptSeal(); number >= from; {
-		seal, _, err := l.readSlot(ctx, number)
-		if err != nil {
-			return nil, err
-		}
-		if !seal.Stays {
-			return nil, l.corruptSlot(number, "is a seal that must stay, and is gone")
-		}
-		stay[number], number = true, seal.KeptSeal
+	parts, err := l.store.List(ctx, l.keys.Parts())
+	if err != nil {
+		return err
 	}
-	return stay, nil
+	replaced := slices.DeleteFunc(parts, func(key string) bool {
+		through, ok := l.keys.parsePart(key)
+		return !ok || !confirmed.haveReplaced(through)
+	})
+	for _, m := range confirmed {
+		if confirmed.haveReplaced(m.Through) {
+			replaced = append(replaced, l.keys.mark(m))
+		}
+	}
+	return l.deleteAll(ctx, replaced)
 }
 
-func (l *Log) deleteAll(ctx context.Context, keys iter.Seq[string]) error {
+func (l *Log) deleteAll(ctx context.Context, keys []string) error {
 	group, deleting := errgroup.WithContext(ctx)
-	group.SetLimit(32)
-	for key := range keys {
+	group.SetLimit(mostAtOnce)
+	for _, key := range keys {
 		if deleting.Err() != nil {
 			break
 		}

@@ -24,8 +24,8 @@
 // hash of the one before. A writer's first slot is a seal, which takes the name that the
 // writer before it would need next. Then come batches of entries, and perhaps a close.
 //
-// A mark is a record that holds a snapshot, and names the slot with the snapshot's last
-// entry. Compaction deletes slots below a mark, which frees their names for a writer that
+// A mark is a record that holds a snapshot, or lists its parts, and names the slot with its
+// last entry. Compaction deletes slots below a mark, which frees their names for a writer that
 // was paused. Most of the protocol is there to make that harmless; rules.go has the
 // decisions, and docs/log.md the reasons.
 package commitlog

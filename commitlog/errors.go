@@ -12,14 +12,14 @@ var (
 	// ErrFenced means that another writer has opened the log: stop writing.
 	ErrFenced = errors.New("fenced")
 	// ErrCompacted means that the entries asked for have been replaced by a snapshot:
-	// load [Log.Snapshot], and read on after its index.
+	// load it with [Log.Snapshot] or [Log.OpenSnapshot], and read on after its index.
 	ErrCompacted = errors.New("compacted")
 	// ErrCorrupt means that a record of the log is damaged or missing. The error names it.
 	ErrCorrupt = errors.New("corrupt")
 )
 
 func (l *Log) corruptSlot(number int64, problem string) error {
-	return failure.Permanent(fmt.Errorf("%w: slot %d (%s) %s", ErrCorrupt, number, l.keys.slot(number), problem))
+	return failure.Permanent(fmt.Errorf("%w: slot %d (%s) %s", ErrCorrupt, number, l.keys.Slot(number), problem))
 }
 
 // describe puts what was being done, and the log's name, in front of a failure.

@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/bucketplane/bucketplane/controlplane"
 )
 
 // Finding things in a log that others are appending to and compacting.
@@ -19,42 +17,8 @@ var errOvertaken = errors.New("compaction kept removing its records as they were
 
 const mostRounds = 20
 
-// readSlot returns a slot, or found = false if there is none of that number.
-func (l *Log) readSlot(ctx context.Context, number int64) (s slot, found bool, err error) {
-	data, err := l.store.Get(ctx, l.keys.slot(number))
-	switch {
-	case errors.Is(err, controlplane.ErrNotFound):
-		return slot{}, false, nil
-	case errors.Is(err, controlplane.ErrTooLarge):
-		err = damage("is larger than any slot")
-	case err == nil:
-		s, err = decodeSlot(data, number)
-	}
-	if problem, damaged := asDamage(err); damaged {
-		err = l.corruptSlot(number, problem)
-	}
-	return s, err == nil, err
-}
-
-// readHeaders reads slots side by side, and drops their entries. One that is missing has the
-// number 0. So has one that is damaged, which is left for a reader to report.
-func (l *Log) readHeaders(ctx context.Context, numbers []int64) ([]slot, error) {
-	slots := make([]slot, len(numbers))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, number := range numbers {
-		group.Go(func() error {
-			s, _, err := l.readSlot(ctx, number)
-			if slots[i] = (slot{header: s.header, checksum: s.checksum}); errors.Is(err, ErrCorrupt) {
-				return nil
-			}
-			return err
-		})
-	}
-	return slots, group.Wait()
-}
-
 func (l *Log) listMarks(ctx context.Context) (marks, error) {
-	listed, err := l.store.List(ctx, l.keys.marks())
+	listed, err := l.store.List(ctx, l.keys.Marks())
 	var found []mark
 	for _, key := range listed {
 		if m, ok := l.keys.parseMark(key); ok {
@@ -64,53 +28,88 @@ func (l *Log) listMarks(ctx context.Context) (marks, error) {
 	return sortedMarks(found), err
 }
 
-// highestSlot returns the highest number that some folders hold, or 0.
-func (l *Log) highestSlot(ctx context.Context, folders ...string) (int64, error) {
-	highest := make([]int64, len(folders))
+// search is what listings show of a log.
+type search struct {
+	last     int64 // the number of the highest slot, or 0
+	sawStart bool  // they show the first slot, or a mark
+}
+
+// listSlots lists some folders of slots side by side.
+func (l *Log) listSlots(ctx context.Context, folders ...string) (search, error) {
+	listed := make([][]string, len(folders))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, folder := range folders {
-		group.Go(func() error {
-			listed, err := l.store.List(ctx, folder)
-			for _, key := range slices.Backward(listed) {
-				if highest[i] = l.keys.parseSlot(key); highest[i] > 0 {
-					break
-				}
-			}
+		group.Go(func() (err error) {
+			listed[i], err = l.store.List(ctx, folder)
 			return err
 		})
 	}
-	err := group.Wait()
-	return slices.Max(highest), err
+	if err := group.Wait(); err != nil {
+		return search{}, err
+	}
+	var found search
+	for _, keys := range listed {
+		found.sawStart = found.sawStart || slices.Contains(keys, l.keys.Slot(1))
+		for _, key := range slices.Backward(keys) {
+			if number := l.keys.ParseSlot(key); number > 0 {
+				found.last = max(found.last, number)
+				break
+			}
+		}
+	}
+	return found, nil
 }
 
-// findLast returns the number of the last slot, or 0, in two round trips. Compaction can make
-// it find an earlier one, which marks that are listed afterwards will show.
-func (l *Log) findLast(ctx context.Context) (int64, error) {
+// findLast finds the last slot in two round trips. Compaction can make it find an earlier one,
+// which marks that are listed afterwards will show.
+func (l *Log) findLast(ctx context.Context) (search, error) {
 	var listed marks
 	var listing errgroup.Group
 	listing.Go(func() (err error) {
 		listed, err = l.listMarks(ctx)
 		return err
 	})
-	known, err := l.highestSlot(ctx, l.keys.blockStarts())
+	starts, err := l.listSlots(ctx, l.keys.BlockStarts())
 	if failed := listing.Wait(); err != nil || failed != nil {
-		return 0, cmp.Or(err, failed)
+		return search{}, cmp.Or(err, failed)
 	}
-	known = max(known, listed.highest().Slot)
+	known := max(starts.last, listed.highest().Slot)
+	block := known / l.keys.BlockSize
 	// The next block is listed too, so that the loss of its first slot cannot hide it.
-	last, err := l.highestSlot(ctx, l.keys.block(known/blockSize), l.keys.block(known/blockSize+1))
-	return max(known, last), err
+	found, err := l.listSlots(ctx, l.keys.Block(block), l.keys.Block(block+1))
+	return search{last: max(known, found.last), sawStart: found.sawStart || len(listed) > 0}, err
 }
 
+// startCheck says whether a log that has lost its start is an error.
+type startCheck bool
+
+const (
+	requiringStart startCheck = true
+	ignoringStart  startCheck = false
+)
+
 // readLast returns the slot that findLast finds, without its entries, or beforeFirst.
-func (l *Log) readLast(ctx context.Context) (slot, error) {
-	number, err := l.findLast(ctx)
-	if err != nil || number == 0 {
-		return beforeFirst, err
+func (l *Log) readLast(ctx context.Context, check startCheck) (slot, error) {
+	found, err := l.findLast(ctx)
+	if err != nil {
+		return slot{}, err
 	}
-	last, found, err := l.readSlot(ctx, number)
-	if last.entries = nil; found || err != nil {
-		return last, err
+	var checking errgroup.Group
+	if check == requiringStart {
+		checking.Go(func() error { return l.requireStart(ctx, found) })
+	}
+	last, err := l.readListed(ctx, found.last)
+	return last, cmp.Or(checking.Wait(), err)
+}
+
+// readListed reads a slot that a listing has shown, and drops its entries.
+func (l *Log) readListed(ctx context.Context, number int64) (slot, error) {
+	if number == 0 {
+		return beforeFirst, nil
+	}
+	s, err := l.readSlot(ctx, number, 0)
+	if s.exists() || err != nil {
+		return s.withoutEntries(), err
 	}
 	now, err := l.listMarks(ctx)
 	switch {
@@ -124,10 +123,11 @@ func (l *Log) readLast(ctx context.Context) (slot, error) {
 
 // extent returns the number of the last slot, as of the call or later, and the marks.
 func (l *Log) extent(ctx context.Context) (int64, marks, error) {
-	last, err := l.findLast(ctx)
+	found, err := l.findLast(ctx)
 	if err != nil {
 		return 0, nil, err
 	}
+	last := found.last
 	// If compaction has misled the search, a mark is beyond what it found.
 	now, err := l.listMarks(ctx)
 	if err == nil && now.mayHaveFreed(last) {
@@ -146,13 +146,13 @@ func (l *Log) locate(ctx context.Context, index, last int64, listed marks) (int6
 		for i := range numbers {
 			numbers[i] = low + (high-low)*int64(i+1)/ways
 		}
-		slots, err := l.readHeaders(ctx, numbers)
+		slots, _, err := l.readHeaders(ctx, numbers)
 		if err != nil {
 			return 0, err
 		}
 		for i, s := range slots {
 			// Compaction eats the log from below. Any other gap must not be skipped.
-			if missing := s.Number == 0; (missing && !listed.mayHaveFreed(numbers[i])) || s.first() > index {
+			if missing := !s.exists(); (missing && !listed.mayHaveFreed(numbers[i])) || s.first() > index {
 				high = numbers[i]
 				break
 			}

@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // Options tune a [Log]. The zero value is a good default.
@@ -32,15 +29,6 @@ type Entry struct {
 	Data []byte
 }
 
-// Snapshot stands for the entries from 1 to Index.
-type Snapshot struct {
-	// Index is the index of the last entry that the snapshot covers, or 0 if the log has no
-	// snapshot.
-	Index int64
-	// Data is the state that was given to [Writer.Compact].
-	Data []byte
-}
-
 // Status describes a log at one moment. All is zero for a log that was never opened.
 type Status struct {
 	// Last is the index of the last committed entry.
@@ -57,10 +45,13 @@ type Log struct {
 	store controlplane.WritableControlPlaneStore
 	name  string
 	keys  keys
+	sizes layout.LogSizes
 	log   *slog.Logger
 	poll  time.Duration
 
-	probed atomic.Bool // the endpoint has been seen to honour create-only
+	probed   atomic.Bool // the endpoint has been seen to honour create-only
+	timings  timings
+	bookmark bookmark
 }
 
 // New returns a handle on p's log of that name, and makes no request. A name is 1 to 64
@@ -77,24 +68,38 @@ func New(p controlplane.Provider, name string, o Options) (*Log, error) {
 	if o.Poll < 0 {
 		return nil, errors.New("commitlog: Options.Poll must not be negative")
 	}
-	return &Log{
-		store: store, name: name, keys: keysOf(name),
-		log:  cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		poll: cmp.Or(o.Poll, 1500*time.Millisecond),
-	}, nil
+	l := &Log{
+		store: store,
+		name:  name,
+		keys:  keysOf(name),
+		sizes: layout.UsualLogSizes,
+		log:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		poll:  cmp.Or(o.Poll, 1500*time.Millisecond),
+	}
+	if test, ok := p.(layout.LogSizer); ok {
+		l.sizes = test.LogSizes()
+		l.keys.BlockSize = l.sizes.Block
+	}
+	return l, nil
 }
 
 // Floor returns the log's fence, or 0 if it was never opened. Give it to the lease as
-// Options.Floor, so that fences keep rising even if the lease's records are lost.
+// Options.Floor, so that fences keep rising even if the lease's records are lost. It answers
+// even for a log that has lost its start.
 func (l *Log) Floor(ctx context.Context) (int64, error) {
-	status, err := l.Inspect(ctx)
+	status, err := l.inspect(ctx, ignoringStart)
 	return status.Fence, err
 }
 
-// Inspect returns the log's status, and writes nothing.
+// Inspect returns the log's status, and writes nothing. A log that has lost its start, or that
+// an old client has moved, gives [ErrCorrupt].
 func (l *Log) Inspect(ctx context.Context) (Status, error) {
+	return l.inspect(ctx, requiringStart)
+}
+
+func (l *Log) inspect(ctx context.Context, check startCheck) (Status, error) {
 	for range mostRounds {
-		last, err := l.readLast(ctx)
+		last, err := l.readLast(ctx, check)
 		if errors.Is(err, errOvertaken) {
 			continue
 		}
@@ -110,38 +115,4 @@ func (l *Log) Inspect(ctx context.Context) (Status, error) {
 		}
 	}
 	return Status{}, l.describe("inspect", errOvertaken)
-}
-
-// Snapshot returns the latest snapshot, or the zero value if there is none.
-func (l *Log) Snapshot(ctx context.Context) (snapshot Snapshot, err error) {
-	ctx, end := telemetry.Span(ctx, "log.snapshot")
-	defer func() { end(err) }()
-	for range mostRounds {
-		if snapshot, err = l.readSnapshot(ctx); !errors.Is(err, errOvertaken) {
-			break
-		}
-	}
-	return snapshot, l.describe("read the snapshot of", err)
-}
-
-func (l *Log) readSnapshot(ctx context.Context) (Snapshot, error) {
-	listed, err := l.listMarks(ctx)
-	if err != nil || len(listed) == 0 {
-		return Snapshot{}, err
-	}
-	m := listed.highest()
-	data, err := l.store.Get(ctx, l.keys.mark(m))
-	if errors.Is(err, controlplane.ErrNotFound) {
-		return Snapshot{}, errOvertaken
-	}
-	if err == nil {
-		data, err = decodeMark(data, m)
-	}
-	if problem, damaged := asDamage(err); damaged {
-		err = failure.Permanent(fmt.Errorf("%w: the mark %s %s", ErrCorrupt, l.keys.mark(m), problem))
-	}
-	if err != nil {
-		return Snapshot{}, err
-	}
-	return Snapshot{Index: m.Through, Data: data}, nil
 }

@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/moved"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/probe"
 	"github.com/bucketplane/bucketplane/internal/telemetry"
@@ -24,8 +23,10 @@ import (
 // to go on from. That also settles an earlier append whose outcome was unknown.
 //
 // A fence below the log's gives [ErrFenced]. An equal one may open the log again, which ends
-// its own earlier writer. An endpoint that ignores create-only gives
-// [controlplane.ErrUnsupported]. A failed Open may still have ended the writer before.
+// its own earlier writer. One that leaps to within a million of the largest is refused, since
+// no lease could go on above it for long. An endpoint that ignores create-only gives
+// [controlplane.ErrUnsupported]. A log that has lost its start, or that an old client has moved,
+// gives [ErrCorrupt]. A failed Open may still have ended the writer before.
 //
 // If an earlier writer is still appending, Open races it for the next slot, and keeps trying
 // until it wins or ctx ends. ctx bounds Open only, and not the writer.
@@ -35,41 +36,95 @@ func (l *Log) Open(ctx context.Context, fence int64) (w *Writer, err error) {
 	if !grantable(fence) {
 		return nil, l.describe("open", failure.Permanent(fmt.Errorf("the fence is %d, and must be from 1 to %d", fence, int64(layout.MaxFence-1))))
 	}
-	for round := 1; ; round++ {
+	seal, err := l.raceToSeal(ctx, fence)
+	if err != nil {
+		return nil, l.describe("open", err)
+	}
+	l.log.InfoContext(ctx, "opened a log", "log", l.name, "fence", fence, "last", seal.Next-1)
+	return newWriter(ctx, l, seal), nil
+}
+
+// errOutrun means that another writer has kept taking the next slot first.
+var errOutrun = errors.New("another writer keeps appending")
+
+// racePauses lie between the rounds of a race that lasts, and lastingRace is the round in which
+// the logger hears of it.
+var racePauses = pace.Backoff{First: 20 * time.Millisecond, Most: time.Second}
+
+const lastingRace = 5
+
+// raceToSeal tries for as long as it loses to slots that are really there, and a few times
+// after anything else that a new search may mend.
+func (l *Log) raceToSeal(ctx context.Context, fence int64) (slot, error) {
+	lostRounds, failedRounds := 0, 0
+	for {
 		seal, err := l.seal(ctx, fence)
-		if err == nil {
-			l.log.InfoContext(ctx, "opened a log", "log", l.name, "fence", fence, "last", seal.Next-1)
-			return newWriter(ctx, l, seal), nil
-		}
-		if !errors.Is(err, errOvertaken) || round == mostRounds {
-			return nil, l.describe("open", err)
+		switch {
+		case errors.Is(err, errOutrun):
+			failedRounds = 0
+			lostRounds++
+			if lostRounds == lastingRace {
+				l.log.WarnContext(ctx, "another writer keeps appending to a log, so opening it takes until that one pauses", "log", l.name, "fence", fence)
+			}
+			_ = pace.Sleep(ctx, racePauses.Delay(lostRounds-1)) // the next round reports the end of ctx
+		case errors.Is(err, errOvertaken) && failedRounds < mostRounds:
+			failedRounds++
+		case err != nil && ctx.Err() != nil && lostRounds > 0:
+			return slot{}, fmt.Errorf("%w: %w", errOutrun, err)
+		default:
+			return seal, err
 		}
 	}
 }
 
 // seal creates a writer's first slot, after the last.
 func (l *Log) seal(ctx context.Context, fence int64) (slot, error) {
+	const mostTries = 8
 	last, err := l.prepare(ctx)
-	for err == nil {
-		if !mayOpen(last.header, fence) {
-			return slot{}, failure.Permanent(fmt.Errorf("%w: fence %d has opened it, and this is fence %d", ErrFenced, last.Fence, fence))
+	if err != nil {
+		return slot{}, err
+	}
+	for range mostTries {
+		if err := l.checkFence(last.header, fence); err != nil {
+			return slot{}, err
 		}
 		record, ours := encodeSlot(last.successor(kindSeal, fence, rand.Text(), 0), nil)
-		var there slot
-		if there, err = l.create(ctx, ours, record); err != nil {
-			break
+		there, err := l.create(ctx, ours, record)
+		if err != nil {
+			return slot{}, err
 		}
 		if there.checksum == ours.checksum {
 			return ours, l.confirmSeal(ctx, ours.Number)
 		}
 		l.log.DebugContext(ctx, "another writer took the slot for the seal", "log", l.name, "slot", ours.Number)
-		last, err = l.catchUp(ctx, there)
+		if last, err = l.chase(ctx, there); err != nil {
+			return slot{}, err
+		}
 	}
-	return slot{}, err
+	return slot{}, errOutrun
 }
 
-// prepare returns the last slot. Meanwhile it proves, once for each handle, that create-only
-// is honoured.
+func (l *Log) checkFence(last header, fence int64) error {
+	switch {
+	case !mayOpen(last, fence):
+		return failure.Permanent(fmt.Errorf("%w: fence %d has opened it, and this is fence %d; if no lease granted that one, %s",
+			ErrFenced, last.Fence, fence, l.remedyForFence(last.Fence)))
+	case leapsToTheEnd(last, fence):
+		return failure.Permanent(fmt.Errorf("the fence %d is within a million of the largest, which would leave a lease no fences to grant: use one that a lease has granted", fence))
+	}
+	return nil
+}
+
+// remedyForFence says how to go on with a log that has been opened with a fence that was made up.
+func (l *Log) remedyForFence(fence int64) string {
+	if nearTheEnd(fence) {
+		return "copy the entries to a log under a new name, since too few fences are left above it"
+	}
+	return fmt.Sprintf("take the lease with the log's fence as its floor (lease run --floor-from-log %s, or Options.Floor)", l.name)
+}
+
+// prepare returns the last slot of a log that is whole. Meanwhile it proves, once for each
+// handle, that create-only is honoured.
 func (l *Log) prepare(ctx context.Context) (slot, error) {
 	if err := pace.Ended(ctx); err != nil {
 		return slot{}, err
@@ -78,65 +133,30 @@ func (l *Log) prepare(ctx context.Context) (slot, error) {
 	if !l.probed.Load() {
 		probing.Go(func() error { return probe.CreateOnly(ctx, l.store) })
 	}
-	last, err := l.readLast(ctx)
+	last, err := l.readLast(ctx, requiringStart)
 	if failed := probing.Wait(); failed != nil {
 		return slot{}, failed
 	}
 	l.probed.Store(true)
-	if err == nil && last.Number == 0 {
-		err = l.refuseMoved(ctx)
-	}
 	return last, err
-}
-
-// refuseMoved keeps a log from starting afresh after an old client has carried it off.
-func (l *Log) refuseMoved(ctx context.Context) error {
-	found, err := moved.Find(ctx, l.store, string(l.keys), moved.KeysOnly)
-	switch {
-	case len(found) > 0:
-		return failure.Permanent(fmt.Errorf("%w: an old client has moved it into the namespace %q: copy its records, under %s, back to the root",
-			ErrCorrupt, found[0].Namespace, l.keys))
-	case errors.Is(err, controlplane.ErrAccessDenied):
-		l.log.WarnContext(ctx, "not allowed to look everywhere for a log that an old client moved; going on", "error", err.Error())
-	case err != nil:
-		return fmt.Errorf("look for a log that an old client moved: %w", err)
-	}
-	return nil
-}
-
-// create sends a slot, and returns the one that has its name: ours, or another's. If that
-// cannot be told, it fails, with errOvertaken if the store gave no failure of its own.
-func (l *Log) create(ctx context.Context, ours slot, record []byte) (slot, error) {
-	created, err := l.store.PutIfAbsent(ctx, l.keys.slot(ours.Number), record)
-	if created && err == nil {
-		return ours, nil
-	}
-	there, found, unread := l.readSlot(ctx, ours.Number)
-	if there.entries = nil; found {
-		return there, nil
-	}
-	return slot{}, cmp.Or(err, unread, errOvertaken)
 }
 
 // confirmSeal fails if our seal may have taken a name that compaction had freed.
 func (l *Log) confirmSeal(ctx context.Context, number int64) error {
 	after, err := l.listMarks(ctx)
 	if err == nil && !after.sealCounts(number) {
-		return errOvertaken
+		return errOutrun
 	}
 	return err
 }
 
-// catchUp returns the last slot from a known one on. Its last read is one round trip old,
+// chase returns the last slot from a known one on. Its last read is one round trip old,
 // which gives the best chance against a writer that is still appending.
-func (l *Log) catchUp(ctx context.Context, last slot) (slot, error) {
+func (l *Log) chase(ctx context.Context, last slot) (slot, error) {
 	const ahead, mostWaves = 8, 8
 	for range mostWaves {
-		numbers := make([]int64, ahead)
-		for i := range numbers {
-			numbers[i] = last.Number + 1 + int64(i)
-		}
-		slots, err := l.readHeaders(ctx, numbers)
+		numbers := numbersFrom(last.Number+1, last.Number+1+ahead)
+		slots, _, err := l.readHeaders(ctx, numbers)
 		if err != nil {
 			return slot{}, err
 		}
@@ -145,5 +165,5 @@ func (l *Log) catchUp(ctx context.Context, last slot) (slot, error) {
 			return last, nil
 		}
 	}
-	return slot{}, errOvertaken // we are far behind, so a search is quicker
+	return slot{}, errOutrun // we are far behind, so a search is quicker
 }

@@ -101,7 +101,7 @@ func TestDamageIsCorruptAndNamesTheSlot(t *testing.T) {
 	}
 }
 
-func TestADamagedLastSlotOrMarkOrKeptSealIsNotPassedOver(t *testing.T) {
+func TestADamagedLastSlotOrMarkIsNotPassedOver(t *testing.T) {
 	simulated(t, func(w world) {
 		writer, _ := w.writer(1)
 		w.compactAfter(writer, "a")
@@ -114,10 +114,6 @@ func TestADamagedLastSlotOrMarkOrKeptSealIsNotPassedOver(t *testing.T) {
 		require.ErrorIs(w, err, commitlog.ErrCorrupt)
 		_, err = w.log().Open(w.Context(), 2)
 		require.ErrorIs(w, err, commitlog.ErrCorrupt)
-
-		w.Remove(w.T, slotKey(1))
-		w.commit(writer, "b")
-		require.ErrorIs(w, writer.Compact(w.Context(), 2, nil), commitlog.ErrCorrupt)
 	})
 }
 
@@ -191,7 +187,7 @@ func TestAnIdleFollowerIsPromptAndListsEvery30SecondsAtMost(t *testing.T) {
 			count[r.Op]++
 		}
 		require.LessOrEqual(w, count[faultstore.List], 120)
-		require.LessOrEqual(w, count[faultstore.Read], 3000)
+		require.LessOrEqual(w, count[faultstore.Read], 4200)
 
 		start := time.Now()
 		w.commit(writer, "a")

@@ -28,9 +28,8 @@ type readAhead struct {
 }
 
 type readResult struct {
-	slot  slot
-	found bool
-	err   error
+	slot slot
+	err  error
 }
 
 func newReadAhead(ctx context.Context, l *Log, start, last int64) *readAhead {
@@ -39,9 +38,9 @@ func newReadAhead(ctx context.Context, l *Log, start, last int64) *readAhead {
 	return a
 }
 
-// next returns the next slot. If that is missing, the reads ahead are dropped, and the next
+// next returns the next slot. If that is missing, its number is 0, the reads ahead are dropped, and the next
 // call sends a new read for the same slot.
-func (a *readAhead) next() (s slot, found bool, err error) {
+func (a *readAhead) next() (slot, error) {
 	if a.number == a.last+1 && len(a.pending) == 0 {
 		a.reads = 1
 	}
@@ -52,20 +51,24 @@ func (a *readAhead) next() (s slot, found bool, err error) {
 		}
 		result := make(chan readResult, 1)
 		a.pending = append(a.pending, result)
+		likelySize := a.slotSize
 		a.running.Go(func() {
-			s, found, err := a.log.readSlot(a.ctx, number)
-			result <- readResult{s, found, err}
+			s, err := a.log.readSlot(a.ctx, number, likelySize)
+			result <- readResult{s, err}
 		})
 	}
 
 	r := <-a.pending[0]
-	if !r.found {
-		a.pending, a.reads = nil, 1
-		return slot{}, false, r.err
+	if !r.slot.exists() {
+		a.pending = nil
+		a.reads = 1
+		return slot{}, r.err
 	}
-	a.number, a.pending = a.number+1, a.pending[1:]
-	a.reads, a.slotSize = min(a.reads+1, mostReads), max(sizeOf(r.slot.entries), a.slotSize-a.slotSize/64)
-	return r.slot, true, nil
+	a.number++
+	a.pending = a.pending[1:]
+	a.reads = min(a.reads+1, mostReads)
+	a.slotSize = max(sizeOf(r.slot.entries), a.slotSize-a.slotSize/64)
+	return r.slot, nil
 }
 
 // stop returns when no read is left running.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
@@ -16,11 +17,13 @@ import (
 // A slot or a mark is a line of JSON, a body, and the SHA-256 of those two.
 
 const (
+	// formatVersion is that of a slot, and of a mark that holds its snapshot.
 	formatVersion = 1
-	// maxBody leaves a record room for its header and its checksum.
-	maxBody = layout.MaxRecord - 1024
-	// lengthSize is that of the number in front of each entry in a slot's body.
-	lengthSize = 4
+	// partedVersion is that of a mark whose snapshot is in parts.
+	partedVersion = 2
+
+	maxBody    = layout.MaxLogBody
+	lengthSize = layout.LogEntryOverhead
 )
 
 type slotKind string
@@ -56,6 +59,14 @@ type slot struct {
 	entries  [][]byte
 }
 
+// exists is false for the zero value, which stands for a slot that was not found.
+func (s slot) exists() bool { return s.Number > 0 }
+
+func (s slot) withoutEntries() slot {
+	s.entries = nil
+	return s
+}
+
 // beforeFirst stands for the slot before an empty log's first.
 var beforeFirst = slot{header: header{Next: 1}}
 
@@ -78,6 +89,9 @@ type (
 	storedMark struct {
 		versioned
 		mark
+		// Nonce and Size are set if the snapshot is in parts.
+		Nonce string `json:"nonce,omitempty"`
+		Size  int64  `json:"size,omitempty"`
 	}
 )
 
@@ -97,8 +111,8 @@ type damage string
 func (d damage) Error() string { return string(d) }
 
 // openRecord checks a record, and decodes its first line. Its error is a damage, unless the
-// record is of a later version.
-func openRecord[H storedSlot | storedMark](data []byte, line *H) (body []byte, checksum string, err error) {
+// record's version is later than newest.
+func openRecord[H storedSlot | storedMark](data []byte, newest int, line *H) (body []byte, checksum string, err error) {
 	end := max(len(data)-sha256.Size, 0)
 	sum := sha256.Sum256(data[:end])
 	if !bytes.Equal(sum[:], data[end:]) {
@@ -106,10 +120,10 @@ func openRecord[H storedSlot | storedMark](data []byte, line *H) (body []byte, c
 	}
 	first, body, _ := bytes.Cut(data[:end:end], []byte("\n"))
 	var v versioned
-	if json.Unmarshal(first, &v) == nil && v.Version > formatVersion {
+	if json.Unmarshal(first, &v) == nil && v.Version > newest {
 		return nil, "", fmt.Errorf("%w: it has a record of version %d, which a newer bucketplane wrote: upgrade", controlplane.ErrUnsupported, v.Version)
 	}
-	if v.Version != formatVersion || json.Unmarshal(first, line) != nil {
+	if v.Version < formatVersion || json.Unmarshal(first, line) != nil {
 		return nil, "", damage("has an unreadable header")
 	}
 	return body, hex.EncodeToString(sum[:]), nil
@@ -136,7 +150,7 @@ func encodeSlot(h header, entries [][]byte) ([]byte, slot) {
 // decodeSlot returns the slot with that number. Its entries share data's memory.
 func decodeSlot(data []byte, number int64) (slot, error) {
 	var line storedSlot
-	body, checksum, err := openRecord(data, &line)
+	body, checksum, err := openRecord(data, formatVersion, &line)
 	if err != nil {
 		return slot{}, err
 	}
@@ -162,19 +176,56 @@ func (h header) plausible() bool {
 	return kindFits && (!h.Stays || h.Kind == kindSeal) && grantable(h.Fence) && h.Next > h.Count && h.KeptSeal >= 0 && h.KeptSeal < h.Number
 }
 
+// storedSnapshot is what a mark's record says: the snapshot itself, or where its parts are.
+type storedSnapshot struct {
+	mark
+	whole []byte
+
+	nonce     string
+	size      int64
+	checksums []partChecksum
+}
+
+type partChecksum = [sha256.Size]byte
+
+func (s storedSnapshot) inParts() bool { return len(s.checksums) > 0 }
+
 func encodeMark(m mark, state []byte) []byte {
-	record, _ := finishRecord(append(beginRecord(storedMark{versioned{formatVersion}, m}, len(state)), state...))
+	line := storedMark{versioned: versioned{formatVersion}, mark: m}
+	record, _ := finishRecord(append(beginRecord(line, len(state)), state...))
 	return record
 }
 
-// decodeMark returns the snapshot in the record of that mark.
-func decodeMark(data []byte, m mark) ([]byte, error) {
-	var line storedMark
-	state, _, err := openRecord(data, &line)
-	if err == nil && line.mark != m {
-		return nil, damage("holds a copy of another mark")
+// encodePartedMark returns the mark of a snapshot in parts, whose body is their checksums.
+func encodePartedMark(m mark, nonce string, size int64, checksums []*partChecksum) []byte {
+	line := storedMark{versioned: versioned{partedVersion}, mark: m, Nonce: nonce, Size: size}
+	data := beginRecord(line, len(checksums)*sha256.Size)
+	for _, checksum := range checksums {
+		data = append(data, checksum[:]...)
 	}
-	return state, err
+	record, _ := finishRecord(data)
+	return record
+}
+
+// decodeMark reads the record of that mark.
+func decodeMark(data []byte, m mark) (storedSnapshot, error) {
+	var line storedMark
+	body, _, err := openRecord(data, partedVersion, &line)
+	switch {
+	case err != nil:
+		return storedSnapshot{}, err
+	case line.mark != m:
+		return storedSnapshot{}, damage("holds a copy of another mark")
+	case line.Version == formatVersion:
+		return storedSnapshot{mark: m, whole: body}, nil
+	case line.Nonce == "" || len(body) == 0 || len(body)%sha256.Size != 0:
+		return storedSnapshot{}, damage("contradicts itself")
+	}
+	stored := storedSnapshot{mark: m, nonce: line.Nonce, size: line.Size}
+	for checksum := range slices.Chunk(body, sha256.Size) {
+		stored.checksums = append(stored.checksums, partChecksum(checksum))
+	}
+	return stored, nil
 }
 
 func asDamage(err error) (string, bool) {

@@ -11,8 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/localstore"
 )
+
+// bare names records within their log's folder.
+var bare = keys{layout.LogFolder{BlockSize: layout.UsualLogSizes.Block}}
 
 // sample returns the records of a small log, by their keys within its folder.
 func sample() map[string][]byte {
@@ -27,10 +31,10 @@ func sample() map[string][]byte {
 	} {
 		var record []byte
 		record, last = encodeSlot(last.successor(s.kind, s.fence, strings.Repeat("N", int(s.fence)), len(s.entries)), s.entries)
-		records[keys("").slot(last.Number)] = record
+		records[bare.Slot(last.Number)] = record
 	}
 	m := mark{Slot: 2, Through: 1}
-	records[keys("").mark(m)] = encodeMark(m, []byte("the state"))
+	records[bare.mark(m)] = encodeMark(m, []byte("the state"))
 	return records
 }
 
@@ -41,9 +45,9 @@ func TestVersion1IsWrittenAndReadAsTheSamplesHaveIt(t *testing.T) {
 		pinned, err := os.ReadFile(filepath.Join("..", "testdata", "log-v1", key))
 		require.NoError(t, err)
 		require.Equal(t, pinned, record, key)
-		require.NoError(t, root.Root().Put(t.Context(), string(keysOf("sample"))+key, pinned))
+		require.NoError(t, root.Root().Put(t.Context(), keysOf("sample").Path+key, pinned))
 	}
-	require.Equal(t, "block-starts/000000012", keys("").slot(12_000))
+	require.Equal(t, "block-starts/000000012", bare.Slot(12_000))
 
 	log, err := New(root.Provider(), "sample", Options{})
 	require.NoError(t, err)
@@ -63,6 +67,10 @@ func TestARecordOfALaterVersionAsksForAnUpgrade(t *testing.T) {
 	_, err := decodeSlot(record, 1)
 	require.ErrorIs(t, err, controlplane.ErrUnsupported)
 	require.ErrorContains(t, err, "upgrade")
+
+	record, _ = finishRecord([]byte(`{"version":3,"slot":1,"through":1}` + "\n"))
+	_, err = decodeMark(record, mark{Slot: 1, Through: 1})
+	require.ErrorIs(t, err, controlplane.ErrUnsupported)
 }
 
 // The fuzzer cannot guess a checksum, so it is given the records without theirs.
@@ -70,12 +78,15 @@ func addSamples(f *testing.F) {
 	for key, record := range sample() {
 		f.Add(key, record[:len(record)-sha256.Size])
 	}
+	m := mark{Slot: 2, Through: 1}
+	parted := encodePartedMark(m, "NONCE", 1, []*partChecksum{{1}})
+	f.Add(bare.mark(m), parted[:len(parted)-sha256.Size])
 }
 
 func FuzzSlot(f *testing.F) {
 	addSamples(f)
 	f.Fuzz(func(t *testing.T, key string, data []byte) {
-		number := keys("").parseSlot(key)
+		number := bare.ParseSlot(key)
 		_, err := decodeSlot(data, number)
 		require.Error(t, err, "a slot with no checksum")
 
@@ -85,7 +96,7 @@ func FuzzSlot(f *testing.F) {
 			return
 		}
 		require.Equal(t, checksum, s.checksum)
-		require.Equal(t, key, keys("").slot(s.Number))
+		require.Equal(t, key, bare.Slot(s.Number))
 		require.Positive(t, s.first())
 		again, _ := encodeSlot(s.header, s.entries)
 		same, err := decodeSlot(again, number)
@@ -98,18 +109,19 @@ func FuzzSlot(f *testing.F) {
 func FuzzMark(f *testing.F) {
 	addSamples(f)
 	f.Fuzz(func(t *testing.T, key string, data []byte) {
-		m, ok := keys("").parseMark(key)
+		m, ok := bare.parseMark(key)
 		if !ok {
 			return
 		}
-		require.Equal(t, key, keys("").mark(m))
+		require.Equal(t, key, bare.mark(m))
 		state, err := decodeMark(encodeMark(m, data), m)
 		require.NoError(t, err)
-		require.Equal(t, hex.EncodeToString(data), hex.EncodeToString(state))
+		require.Equal(t, hex.EncodeToString(data), hex.EncodeToString(state.whole))
 
 		record, _ := finishRecord(data)
 		if state, err := decodeMark(record, m); err == nil {
-			require.True(t, strings.HasSuffix(string(data), string(state)))
+			require.True(t, strings.HasSuffix(string(data), string(state.whole)))
+			require.Equal(t, state.inParts(), state.nonce != "")
 		}
 	})
 }

@@ -20,6 +20,15 @@ func grantable(fence int64) bool { return fence >= 1 && fence < layout.MaxFence 
 // mayOpen reports whether a fence may seal the log after its last slot.
 func mayOpen(last header, fence int64) bool { return fence >= last.Fence }
 
+// nearTheEnd reports whether a fence is within a million of the largest.
+func nearTheEnd(fence int64) bool { return fence >= layout.MaxFence-1_000_000 }
+
+// leapsToTheEnd reports whether a fence would use up nearly all that are left. A log whose
+// fence is near the end already goes on working with those that a lease grants next.
+func leapsToTheEnd(last header, fence int64) bool {
+	return nearTheEnd(fence) && fence-last.Fence > 1000
+}
+
 // successor returns the header of the slot after s.
 //
 // A seal that does not follow a close has the name that the writer before it would use next.
@@ -81,6 +90,10 @@ func (m marks) explainsBreak(number int64) bool { return m.mayHaveFreed(number -
 // is the one before the highest, so that a follower who is a little behind can go on.
 func (m marks) keepFrom() mark { return m.fromTop(1) }
 
+// haveReplaced reports whether compaction may delete a snapshot's mark and its parts. A snapshot
+// with no mark, at or above the oldest that is kept, may still be on its way.
+func (m marks) haveReplaced(through int64) bool { return through < m.keepFrom().Through }
+
 // startFor returns the highest marked slot that is not past an entry, or the first slot.
 func (m marks) startFor(index int64) int64 {
 	for _, candidate := range slices.Backward(m) {
@@ -109,3 +122,20 @@ func judgeLoss(number int64, after marks, listed bool) fate {
 	}
 	return fateAnothers
 }
+
+// requests counts what a writer has sent, and what has come of it. A batch goes by the number of
+// its slot, and the reads that Confirm makes are numbered from 1.
+type requests struct {
+	sentBatch, committedBatch         int64
+	sentRead, provingRead, failedRead int64
+}
+
+// provesSince reports whether the writer was still the log's at an earlier moment. Only a request
+// that was first sent after that moment can show it.
+func (r requests) provesSince(then requests) bool {
+	return r.committedBatch > then.sentBatch || r.provingRead > then.sentRead
+}
+
+// readCounts reports whether the answer to a read of the writer's next slot can be believed. Once
+// our own batch has been sent there, it may have landed, and a successor may have compacted it away.
+func (r requests) readCounts(number int64) bool { return r.sentBatch < number }

@@ -1,21 +1,25 @@
 package commitlog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 	"github.com/bucketplane/bucketplane/lease"
@@ -27,6 +31,7 @@ func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: 4 * time.Second, PageSize: 9, Simulate: simulate, MustHappen: []string{
 		"acknowledged", "batch of several appends", "certain failure", "unknown outcome", "fenced", "opened with an equal fence",
 		"forced release", "closed", "compacted", "stray slot", "entry read", "entry followed", "reader left behind",
+		"confirmed", "entry caught up with", "copy", "snapshot in parts read", "failed upload", "block crossed",
 	}})
 }
 
@@ -34,13 +39,21 @@ func TestSimulation(t *testing.T) {
 type simulation struct {
 	*storm.Storm
 	truth   *truth
+	sizes   layout.LogSizes
 	entries atomic.Int64 // numbers them, so that each has its own bytes
 	tasks   sync.WaitGroup
 }
 
 func simulate(w *storm.Storm) {
-	s := &simulation{Storm: w, truth: newTruth(w)}
-	actors := []func(*rand.Rand){s.host, s.host, s.host, s.operator, s.readAnywhere, s.follow}
+	sizes := layout.LogSizes{Block: 1000, SweepStep: 512, WholeSnapshot: 30, Part: 16, Snapshot: 1000}
+	if w.Seed%2 == 0 {
+		sizes.Block = 2
+	}
+	if w.Seed%3 == 0 {
+		sizes.SweepStep = 3
+	}
+	s := &simulation{Storm: w, truth: newTruth(w, sizes.Block), sizes: sizes}
+	actors := []func(*rand.Rand){s.host, s.host, s.host, s.operator, s.readAnywhere, s.follow, s.catchUp}
 	for n, actor := range actors {
 		s.tasks.Go(func() { actor(rand.New(rand.NewPCG(s.Seed, uint64(n)))) })
 	}
@@ -58,7 +71,10 @@ func (s *simulation) newProcess(role string, random *rand.Rand) *process {
 	p := &process{Process: s.NewProcess(role, random.Uint64(), 1+2*random.IntN(2))}
 	p.Inject(faultstore.Rule{Op: faultstore.Write, Key: "/logs/", Fault: s.truth.witness})
 	var err error
-	p.log, err = New(scanning{p.Provider(), p.Root()}, logName, Options{Poll: storm.Between(random, 50*time.Millisecond, 3*time.Second)})
+	p.log, err = New(scanning{p.Provider(), p.Root(), s.sizes}, logName, Options{
+		Poll:   storm.Between(random, 50*time.Millisecond, 3*time.Second),
+		Logger: s.Noting(p.Name, map[string]string{"sending a copy of a slow request": "copy"}),
+	})
 	assert.NoError(s, err)
 	return p
 }
@@ -78,7 +94,10 @@ func (p *process) misfortune(random *rand.Rand, within time.Duration) {
 type scanning struct {
 	controlplane.Provider
 	controlplane.WritableControlPlaneStore
+	sizes layout.LogSizes
 }
+
+func (p scanning) LogSizes() layout.LogSizes { return p.sizes }
 
 func (p scanning) DatastoreControlPlaneStore() controlplane.WritableControlPlaneStore { return p }
 
@@ -144,6 +163,20 @@ func (s *simulation) write(p *process, fence int64, random *rand.Rand) {
 			}
 		})
 	}
+	for range random.IntN(3) {
+		luck := rand.New(rand.NewPCG(random.Uint64(), 0))
+		confirm := func() {
+			for range 1 + luck.IntN(4) {
+				time.Sleep(storm.Between(luck, 0, 200*time.Millisecond))
+				s.truth.checkConfirm(p.Name, w)
+			}
+		}
+		if random.IntN(2) == 0 {
+			workers.Go(confirm)
+		} else {
+			s.tasks.Go(confirm) // it may go on beside the close, and after it
+		}
+	}
 	workers.Wait()
 	if random.IntN(5) > 0 && w.Close(s.Context()) == nil {
 		s.Note(p.Name, "closed", "")
@@ -168,9 +201,30 @@ func (s *simulation) append(p *process, w *Writer, fence int64, random *rand.Ran
 
 func (s *simulation) compact(p *process, w *Writer, random *rand.Rand) {
 	through := max(w.Last()-int64(random.IntN(2)*random.IntN(6)), 1)
-	err := w.Compact(s.Context(), through, stateThrough(through))
-	if s.truth.checkFailure(p.Name, err); err == nil {
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	state := stateThrough(through)
+	var err error
+	switch luck := random.IntN(10); {
+	case len(state) <= s.sizes.WholeSnapshot && luck < 5:
+		err = w.Compact(ctx, through, state)
+	case luck == 0:
+		err = w.CompactFrom(ctx, through, io.MultiReader(bytes.NewReader(state[:len(state)-1]), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	case luck == 1:
+		defer time.AfterFunc(storm.Between(random, 0, 300*time.Millisecond), cancel).Stop()
+		fallthrough
+	default:
+		err = w.CompactFrom(ctx, through, bytes.NewReader(state))
+	}
+	s.truth.checkFailure(p.Name, err)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		s.Note(p.Name, "failed upload", fmt.Sprint(through))
+	}
+	if err == nil {
 		s.Note(p.Name, "compacted", fmt.Sprint(through))
+		if s.truth.status().SnapshotIndex < through {
+			s.Violate(p.Name, fmt.Sprintf("a compaction through %d succeeded, and left no snapshot", through))
+		}
 	}
 }
 
@@ -195,7 +249,8 @@ func (s *simulation) readAnywhere(random *rand.Rand) {
 			status, err := p.log.Inspect(s.Context())
 			s.truth.checkStatus(p.Name, before, status, err)
 		} else {
-			_ = s.truth.checkEntries(p.Name, p.log, max(before.Last-random.Int64N(12), 0)) // a fault may end it
+			_, _ = s.truth.checkEntries(p.Name, "entry read", p.log.Entries, max(before.Last-random.Int64N(12), 0)) // a fault may end it
+			_, _ = s.truth.checkSnapshot(p.Name, p.log)
 		}
 	}
 }
@@ -211,22 +266,48 @@ func (s *simulation) follow(random *rand.Rand) {
 		after, err = s.truth.checkSequence(p.Name, "entry followed", p.log.Follow(ctx, after), after)
 		cancel()
 		if errors.Is(err, ErrCompacted) {
-			after = max(after, s.truth.checkSnapshot(p.Name, p.log))
+			index, _ := s.truth.checkSnapshot(p.Name, p.log) // a fault may end it
+			after = max(after, index)
 		}
 		_ = pace.Sleep(s.Context(), 50*time.Millisecond)
 	}
 }
 
+// catchUp asks for what is new again and again, on one handle, as a follower's current reads do.
+func (s *simulation) catchUp(random *rand.Rand) {
+	p := s.newProcess("asker", random)
+	if random.IntN(2) == 0 {
+		p.PauseAfter(storm.Between(random, 0, 3*time.Second), storm.Between(random, 0, 3*time.Second))
+	}
+	var after int64
+	for !s.Calm() {
+		time.Sleep(storm.Between(random, 0, 700*time.Millisecond))
+		var err error
+		after, err = s.truth.checkEntries(p.Name, "entry caught up with", p.log.CatchUp, after)
+		if errors.Is(err, ErrCompacted) {
+			index, _ := s.truth.checkSnapshot(p.Name, p.log) // a fault may end it
+			after = max(after, index)
+		}
+	}
+	time.Sleep(storm.Between(random, 0, 20*time.Second))
+	_, _ = s.truth.checkEntries(p.Name, "entry caught up with", p.log.CatchUp, after) // it may have been compacted
+}
+
 // checkTheEnd waits for every late write, and then reads from everywhere, with no faults.
 func (s *simulation) checkTheEnd() {
 	time.Sleep(time.Minute)
-	log, err := New(s.Bucket.Provider(), logName, Options{})
+	log, err := New(scanning{s.Bucket.Provider(), s.Bucket.Root(), s.sizes}, logName, Options{})
 	assert.NoError(s, err)
 	s.truth.checkCertainFailures()
-	if err := s.truth.checkEntries("end", log, s.truth.checkSnapshot("end", log)); err != nil {
+	s.truth.checkKeptSnapshots(log)
+	index, err := s.truth.checkSnapshot("end", log)
+	if err == nil {
+		_, err = s.truth.checkEntries("end", "entry read", log.Entries, index)
+	}
+	if err != nil {
 		s.Violate("end", "the log cannot be read from its snapshot: "+err.Error())
 	}
 	for _, after := range s.truth.beforeStrays() {
-		_ = s.truth.checkEntries("end", log, after) // it may have been compacted
+		_, _ = s.truth.checkEntries("end", "entry read", log.Entries, after) // it may have been compacted
 	}
 }

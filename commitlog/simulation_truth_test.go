@@ -1,9 +1,11 @@
 package commitlog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"slices"
 	"strings"
@@ -21,6 +23,7 @@ const logName = "simulated"
 // truth is the log as it really is: the first record ever created under each slot's name.
 type truth struct {
 	*storm.Storm
+	keys keys
 
 	mu      sync.Mutex
 	slots   int64
@@ -30,9 +33,16 @@ type truth struct {
 	refused []string // the entries whose append failed for certain
 }
 
-func newTruth(s *storm.Storm) *truth { return &truth{Storm: s} }
+func newTruth(s *storm.Storm, blockSize int64) *truth {
+	t := &truth{Storm: s, keys: keysOf(logName)}
+	t.keys.BlockSize = blockSize
+	return t
+}
 
-func stateThrough(index int64) []byte { return fmt.Append(nil, "the state through ", index) }
+// stateThrough is too large for a mark if the index is odd.
+func stateThrough(index int64) []byte {
+	return bytes.Repeat(fmt.Append(nil, "the state through ", index), int(1+index%2))
+}
 
 func (t *truth) status() Status {
 	t.mu.Lock()
@@ -48,10 +58,10 @@ func (t *truth) witness(ctx context.Context, r faultstore.Request, send func(con
 		return err
 	}
 	key := strings.TrimPrefix(r.Key, "_control/")
-	if m, ok := keysOf(logName).parseMark(key); ok {
+	if m, ok := t.keys.parseMark(key); ok {
 		t.now.SnapshotIndex = max(t.now.SnapshotIndex, m.Through)
 	}
-	number := keysOf(logName).parseSlot(key)
+	number := t.keys.ParseSlot(key)
 	if number == 0 {
 		return nil
 	}
@@ -67,6 +77,9 @@ func (t *truth) witness(ctx context.Context, r faultstore.Request, send func(con
 	case s.Fence < t.now.Fence:
 		t.Violate("bucket", fmt.Sprintf("the fence went down, from %d to %d", t.now.Fence, s.Fence))
 	default:
+		if number%t.keys.BlockSize == 0 {
+			t.Note("bucket", "block crossed", key)
+		}
 		if s.Count > 3 {
 			t.Note("bucket", "batch of several appends", key)
 		}
@@ -154,24 +167,70 @@ func (t *truth) checkSequence(who, event string, entries iter.Seq2[Entry, error]
 	return after, nil
 }
 
-func (t *truth) checkEntries(who string, log *Log, after int64) error {
+// checkEntries holds that a read is true and complete, and returns its last index.
+func (t *truth) checkEntries(who, event string, read func(context.Context, int64) iter.Seq2[Entry, error], after int64) (int64, error) {
 	committed := t.status().Last
-	last, err := t.checkSequence(who, "entry read", log.Entries(t.Context(), after), after)
+	last, err := t.checkSequence(who, event, read(t.Context(), after), after)
 	if err == nil && last < committed {
 		t.Violate(who, fmt.Sprintf("a reader stopped at entry %d, and %d were committed", last, committed))
 	}
-	return err
+	return last, err
+}
+
+// checkConfirm holds that a writer which is confirmed knows of all that was committed before.
+func (t *truth) checkConfirm(who string, w *Writer) {
+	before := t.status()
+	err := w.Confirm(t.Context())
+	if t.checkFailure(who, err); err != nil {
+		return
+	}
+	t.Note(who, "confirmed", "")
+	w.mu.Lock()
+	fence := w.last.Fence
+	w.mu.Unlock()
+	if last := w.Last(); last < before.Last || fence < before.Fence {
+		t.Violate(who, fmt.Sprintf("a writer of fence %d was confirmed at entry %d, and the log had been at %+v", fence, last, before))
+	}
 }
 
 // checkSnapshot returns the snapshot's index, or 0.
-func (t *truth) checkSnapshot(who string, log *Log) int64 {
+func (t *truth) checkSnapshot(who string, log *Log) (int64, error) {
 	marked := t.status().SnapshotIndex
-	snapshot, err := log.Snapshot(t.Context())
-	t.checkFailure(who, err)
-	if err == nil && (snapshot.Index < marked || (marked > 0 && string(snapshot.Data) != string(stateThrough(snapshot.Index)))) {
-		t.Violate(who, fmt.Sprintf("the snapshot was %q, and one through %d had been stored", snapshot.Data, marked))
+	index, stream, err := log.OpenSnapshot(t.Context())
+	var state []byte
+	if err == nil {
+		defer stream.Close()
+		state, err = io.ReadAll(stream)
 	}
-	return snapshot.Index
+	t.checkFailure(who, err)
+	switch {
+	case errors.Is(err, ErrCompacted) && t.status().SnapshotIndex <= index:
+		t.Violate(who, fmt.Sprintf("the newest snapshot, through %d, was called replaced", index))
+	case err != nil:
+		return 0, err
+	case index < marked || (index > 0 && !bytes.Equal(state, stateThrough(index))):
+		t.Violate(who, fmt.Sprintf("the snapshot was %q, and one through %d had been stored", state, marked))
+	case len(state) > log.sizes.WholeSnapshot:
+		t.Note(who, "snapshot in parts read", "")
+	}
+	return index, err
+}
+
+// checkKeptSnapshots holds that the two newest snapshots have all their parts.
+func (t *truth) checkKeptSnapshots(log *Log) {
+	listed, err := log.listMarks(t.Context())
+	assert.NoError(t, err)
+	for _, m := range listed[max(len(listed)-2, 0):] {
+		record, err := log.store.Get(t.Context(), t.keys.mark(m))
+		assert.NoError(t, err)
+		stored, err := decodeMark(record, m)
+		assert.NoError(t, err)
+		for number := range stored.checksums {
+			if _, err := log.store.Get(t.Context(), t.keys.part(m.Through, stored.nonce, number)); err != nil {
+				t.Violate("end", fmt.Sprintf("the snapshot through %d is kept, and lacks a part", m.Through))
+			}
+		}
+	}
 }
 
 func (t *truth) checkStatus(who string, before, got Status, err error) {

@@ -19,8 +19,9 @@ const mostQueued = 4096
 
 // Writer appends to a log under one fence. It is safe for concurrent use.
 //
-// A writer is finished once a batch has failed, or it has been closed. All its calls then
-// fail, and it writes nothing more: to go on, open the log again.
+// A writer is finished once a batch has failed, [Writer.Confirm] has found a successor, or it
+// has been closed. All its calls then fail, and it writes nothing more: to go on, open the log
+// again.
 type Writer struct {
 	log  *Log
 	room chan struct{} // holds a token for each append that is queued or in flight
@@ -35,6 +36,12 @@ type Writer struct {
 	sending  chan struct{}    // closed when the queue has been sent; nil if nothing is being sent
 	closing  bool
 	finished error
+
+	// These are for Confirm.
+	requests    requests
+	reading     bool          // a read of the next slot is under way
+	readFailure error         // of requests.failedRead
+	changed     chan struct{} // closed when it is worth looking again; nil if nobody waits
 }
 
 // pendingAppend is one call of Append.
@@ -60,6 +67,17 @@ func newWriter(ctx context.Context, l *Log, seal slot) *Writer {
 	w := &Writer{log: l, last: seal, room: make(chan struct{}, mostQueued)}
 	w.background, w.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
 	return w
+}
+
+// detach returns a context for a request that callers share. It has the values of one caller's,
+// such as a trace, and ends only when the writer is closed.
+func (w *Writer) detach(caller context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
+	stop := context.AfterFunc(w.background, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // Last returns the index of the last entry that this writer knows to be committed, its
@@ -163,10 +181,12 @@ func (w *Writer) withdraw(a *pendingAppend, ended error) (int64, error) {
 // has ended, which lets compaction remove more. Skipping it loses nothing. For a writer that
 // is finished, or that another has replaced, it writes nothing and returns nil.
 //
-// If ctx ends first, the batch in flight is given up, with an unknown outcome.
+// If ctx ends first, the batch in flight is given up, with an unknown outcome. So under a lease,
+// pass the hold's own context, which outlasts a signal to stop.
 func (w *Writer) Close(ctx context.Context) error {
 	w.mu.Lock()
 	w.closing = true
+	w.announceChange()
 	sending := w.sending
 	w.mu.Unlock()
 	defer w.stopBackground()
@@ -205,4 +225,5 @@ func (w *Writer) finish(why error) {
 		a.finish(0, w.finished)
 	}
 	w.queue = nil
+	w.announceChange()
 }

@@ -239,7 +239,7 @@ func TestACallerWhoGivesUpCancelsNobodyElseAndIsToldWhatIsKnown(t *testing.T) {
 func TestTheLargestAppendFitsARecordAndALargerOneFinishesNothing(t *testing.T) {
 	simulated(t, func(w world) {
 		const most = 8<<20 - 1024
-		writer, _ := w.writer(999_999_999_998)
+		writer, _ := w.writer(999_998_999_998)
 		_, err := writer.Append(w.Context(), make([]byte, most-3))
 		require.ErrorIs(w, err, controlplane.ErrTooLarge)
 		var appenders sync.WaitGroup

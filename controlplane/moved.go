@@ -108,12 +108,16 @@ func (c *client) holding(ctx context.Context, names []string, folder string) []s
 }
 
 func (s *Store) movedRecords(ctx context.Context, folder string, detail moved.Detail) (map[string][]byte, error) {
-	_, err := (&Objects{s.client}).Stat(ctx, layout.Base(s.namespace)+layout.LegacyIndex)
-	if errors.Is(err, ErrNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
+	// FindMovedLeases promises to look only beside a legacy index. That can be deleted after a
+	// move, so every other folder is looked for in every namespace.
+	if folder == layout.Writer {
+		_, err := (&Objects{s.client}).Stat(ctx, layout.Base(s.namespace)+layout.LegacyIndex)
+		if errors.Is(err, ErrNotFound) {
+			return nil, nil
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	keys, err := s.List(ctx, folder)
 	if err != nil {

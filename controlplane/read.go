@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -40,7 +41,7 @@ var errRecordTooLarge = fmt.Errorf("%w: a record holds at most %d MiB", ErrTooLa
 
 // readRecord reads the body inside the attempt, so one that is cut short starts over.
 func (c *client) readRecord(ctx context.Context, key string) (record Record, err error) {
-	_, err = c.retry(ctx, request{op: "read", key: key, send: func(a *attempt) error {
+	_, err = c.retry(ctx, request{op: "read", key: key, once: failure.ForbidsRetries(ctx), send: func(a *attempt) error {
 		body, attrs, err := c.beginDownload(a, key)
 		if err != nil {
 			return err

@@ -100,7 +100,7 @@ func (s *Store) PutIfAbsent(ctx context.Context, key string, data []byte) (creat
 // replaced this call's own, and the error matches [ErrOutcomeUnknown] as well: test for
 // that first where applying a change twice would be wrong.
 func (s *Store) Create(ctx context.Context, key string, data []byte) (Version, error) {
-	return s.write(ctx, "create", key, data, write{condition: ifAbsent})
+	return s.write(ctx, "create", key, data, write{condition: ifAbsent, once: failure.ForbidsRetries(ctx)})
 }
 
 // PutIfVersion replaces a record only if it is at version v, and returns the new

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
+	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/text"
 )
 
@@ -31,7 +32,10 @@ func Status(status int, detail string, cause error) *driver.Error {
 		failure.Sentinel, failure.Unconfirmed = driver.ErrNotFound, true
 	case status == http.StatusPreconditionFailed:
 		failure.Sentinel = driver.ErrConflict
-	case status == http.StatusConflict || status == http.StatusTooManyRequests:
+	case status == http.StatusConflict:
+		failure.Outcome = driver.NotApplied
+		failure.Err = keyIsBusy(cause)
+	case status == http.StatusTooManyRequests:
 		failure.Outcome = driver.NotApplied
 	case status == http.StatusRequestEntityTooLarge:
 		failure.Sentinel = driver.ErrTooLarge
@@ -43,6 +47,8 @@ func Status(status int, detail string, cause error) *driver.Error {
 	}
 	return failure
 }
+
+func keyIsBusy(cause error) error { return errors.Join(failure.ErrKeyBusy, cause) }
 
 // Transport classifies a request that got no answer.
 func Transport(err error) *driver.Error {

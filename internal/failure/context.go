@@ -10,7 +10,7 @@ type (
 	trustingDeletes struct{}
 )
 
-// WithoutRetries marks a Put that must be sent once at most.
+// WithoutRetries marks a Get, a Put or a PutIfAbsent that must be sent once at most.
 func WithoutRetries(ctx context.Context) context.Context {
 	return context.WithValue(ctx, withoutRetries{}, true)
 }

@@ -44,5 +44,9 @@ var ErrCredentials = errors.New("the credentials are missing, invalid or expired
 // OfCredentials returns a cause, for driver.Error.Err, that also matches [ErrCredentials].
 func OfCredentials(cause error) error { return errors.Join(ErrCredentials, cause) }
 
+// ErrKeyBusy is matched by the failure of a write that was turned away because another write to
+// the same key is under way.
+var ErrKeyBusy = errors.New("another write to the key is under way")
+
 // RetryMessage is the text of the log line for each retry.
 const RetryMessage = "retrying a request"
