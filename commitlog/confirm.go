@@ -39,7 +39,8 @@ func (w *Writer) confirm(ctx context.Context) error {
 		if w.requests.failedRead > began.sentRead {
 			return w.readFailure
 		}
-		if w.sending == nil && !w.reading {
+		// If a batch is on its way or about to be, a read would come to nothing.
+		if !w.reading && len(w.queue) == 0 && w.requests.readCounts(w.last.Number+1) {
 			w.reading = true
 			w.requests.sentRead++
 			go w.readNextSlot(ctx, w.requests.sentRead, w.last.Number+1)

@@ -31,7 +31,7 @@ func Example() {
 			return err
 		}
 		_, err = w.Append(ctx, []byte("one tea"), []byte("two coffees"))
-		return errors.Join(err, w.Close(ctx))
+		return errors.Join(err, w.Close(hold.Context())) // which outlasts a signal that ends ctx
 	})
 	if err != nil {
 		log.Fatal(err)

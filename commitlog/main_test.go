@@ -3,6 +3,7 @@ package commitlog_test
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -108,8 +109,12 @@ func (w world) compactAfter(writer *commitlog.Writer, word string) {
 
 // read returns the entries after an index as words, and the failure that ended them.
 func read(ctx context.Context, log *commitlog.Log, after int64) (string, error) {
+	return wordsOf(log.Entries(ctx, after), after)
+}
+
+func wordsOf(entries iter.Seq2[commitlog.Entry, error], after int64) (string, error) {
 	var words []string
-	for entry, err := range log.Entries(ctx, after) {
+	for entry, err := range entries {
 		if err != nil {
 			return strings.Join(words, " "), err
 		}

@@ -3,6 +3,8 @@ package commitlog
 import (
 	"context"
 	"sync"
+
+	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
 // The bounds of reading ahead. A slot's size is not known before it is read, so the bound on
@@ -67,7 +69,7 @@ func (a *readAhead) next() (slot, error) {
 	a.number++
 	a.pending = a.pending[1:]
 	a.reads = min(a.reads+1, mostReads)
-	a.slotSize = max(sizeOf(r.slot.entries), a.slotSize-a.slotSize/64)
+	a.slotSize = max(layout.SizeInLog(r.slot.entries), a.slotSize-a.slotSize/64)
 	return r.slot, nil
 }
 

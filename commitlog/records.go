@@ -129,17 +129,9 @@ func openRecord[H storedSlot | storedMark](data []byte, newest int, line *H) (bo
 	return body, hex.EncodeToString(sum[:]), nil
 }
 
-// sizeOf returns how much of a slot's body some entries take.
-func sizeOf(entries [][]byte) (size int) {
-	for _, entry := range entries {
-		size += lengthSize + len(entry)
-	}
-	return size
-}
-
 // encodeSlot returns a slot's record, and the slot without its entries.
 func encodeSlot(h header, entries [][]byte) ([]byte, slot) {
-	data := beginRecord(storedSlot{versioned{formatVersion}, h}, sizeOf(entries))
+	data := beginRecord(storedSlot{versioned{formatVersion}, h}, layout.SizeInLog(entries))
 	for _, entry := range entries {
 		data = append(binary.BigEndian.AppendUint32(data, uint32(len(entry))), entry...)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
@@ -106,7 +107,7 @@ func (w *Writer) Append(ctx context.Context, entries ...[]byte) (last int64, err
 		telemetry.LogAppended(ctx, err)
 		end(err)
 	}()
-	last, err = w.append(ctx, &pendingAppend{ctx: ctx, entries: entries, size: sizeOf(entries), done: make(chan struct{})})
+	last, err = w.append(ctx, &pendingAppend{ctx: ctx, entries: entries, size: layout.SizeInLog(entries), done: make(chan struct{})})
 	return last, w.log.describe("append to", err)
 }
 

@@ -128,19 +128,38 @@ func (s *Store) DeleteIfVersion(ctx context.Context, key string, v Version) erro
 // List returns the whole keys that start with the plain string prefix, sorted
 // and once each. It returns all of them, or an error. Folder placeholders are
 // left out. A key that another tool wrote is listed even if it breaks the rules.
-func (s *Store) List(ctx context.Context, prefix string) (keys []string, err error) {
+func (s *Store) List(ctx context.Context, prefix string) ([]string, error) {
+	records, err := s.list(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]string, len(records))
+	for i, record := range records {
+		keys[i] = record.Key
+	}
+	return keys, nil
+}
+
+// Sizes is [Store.List] with the size of each record, in bytes, by its key.
+func (s *Store) Sizes(ctx context.Context, prefix string) (map[string]int64, error) {
+	records, err := s.list(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	sizes := make(map[string]int64, len(records))
+	for _, record := range records {
+		sizes[record.Key] = record.Size
+	}
+	return sizes, nil
+}
+
+func (s *Store) list(ctx context.Context, prefix string) (records []driver.Attrs, err error) {
 	err = s.client.call(ctx, "list", s.base+prefix, layout.CheckListPrefix(prefix, len(s.base)), func(ctx context.Context) error {
 		page, err := s.client.list(ctx, s.base, prefix, false)
-		if err != nil {
-			return err
-		}
-		keys = make([]string, len(page.Objects))
-		for i, object := range page.Objects {
-			keys[i] = object.Key
-		}
-		return nil
+		records = page.Objects
+		return err
 	})
-	return keys, err
+	return records, err
 }
 
 func (s *Store) write(ctx context.Context, op, key string, data []byte, w write) (v Version, err error) {

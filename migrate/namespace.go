@@ -1,5 +1,6 @@
 // Package migrate makes the one-way changes to a datastore's layout: the move of
-// root records into an upgraded namespace, and the opt-in to format 3.
+// root records into an upgraded namespace, and the opt-in to format 3. It also brings
+// back what an old client's move should have left at the root.
 package migrate
 
 import (
@@ -16,7 +17,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
-// Options tune [RootToNamespace]. The zero value is a good default.
+// Options tune [RootToNamespace] and [BackToRoot]. The zero value is a good default.
 type Options struct {
 	// DryRun reports what would happen, and writes nothing.
 	DryRun bool
@@ -25,6 +26,7 @@ type Options struct {
 }
 
 // Report says what [RootToNamespace] did with the root's records. Each list is sorted.
+// In that of [BackToRoot], the root and the namespace change places.
 type Report struct {
 	// Moved are now in the namespace, and gone from the root.
 	Moved []string
@@ -54,10 +56,7 @@ type Report struct {
 //   - A rerun can bring back a record that was copied, then deleted from the
 //     namespace, while its source was still at the root.
 func RootToNamespace(ctx context.Context, d *controlplane.Datastore, namespace string, o Options) (Report, error) {
-	if d == nil || o.Concurrency < 0 {
-		return Report{}, errors.New("migrate: the datastore is nil, or Options.Concurrency is negative")
-	}
-	target, err := d.Namespace(namespace)
+	target, err := o.namespaceOf(d, namespace)
 	if err != nil {
 		return Report{}, err
 	}
@@ -75,20 +74,36 @@ func RootToNamespace(ctx context.Context, d *controlplane.Datastore, namespace s
 
 	m := mover{from: d.Root(), to: target, dryRun: o.DryRun}
 	fates := make([]fate, len(keys))
-	group, moving := errgroup.WithContext(ctx)
-	group.SetLimit(cmp.Or(o.Concurrency, 32))
 	for i, key := range keys {
 		if controlplane.IsDatastoreWide(key) {
 			fates[i] = kept
-		} else if moving.Err() == nil {
-			group.Go(func() (err error) {
-				fates[i], err = m.move(moving, key)
-				return err
-			})
 		}
 	}
-	err = cmp.Or(group.Wait(), pace.Ended(ctx))
+	err = o.forEach(ctx, len(keys), func(ctx context.Context, i int) (err error) {
+		if fates[i] != kept {
+			fates[i], err = m.move(ctx, keys[i])
+		}
+		return err
+	})
 	return report(keys, fates), err
+}
+
+// namespaceOf checks a move's arguments, and returns the namespace's store.
+func (o Options) namespaceOf(d *controlplane.Datastore, namespace string) (*controlplane.Store, error) {
+	if d == nil || o.Concurrency < 0 {
+		return nil, errors.New("migrate: the datastore is nil, or Options.Concurrency is negative")
+	}
+	return d.Namespace(namespace)
+}
+
+// forEach calls work for each number below count, side by side, until one call fails.
+func (o Options) forEach(ctx context.Context, count int, work func(context.Context, int) error) error {
+	group, working := errgroup.WithContext(ctx)
+	group.SetLimit(cmp.Or(o.Concurrency, 32))
+	for i := 0; i < count && working.Err() == nil; i++ {
+		group.Go(func() error { return work(working, i) })
+	}
+	return cmp.Or(group.Wait(), pace.Ended(ctx))
 }
 
 type fate int
@@ -152,10 +167,10 @@ func (m mover) move(ctx context.Context, key string) (fate, error) {
 			return untouched, err
 		}
 	}
-	return untouched, fmt.Errorf("the root record %q keeps changing: stop its writer, and run the move again", key)
+	return untouched, fmt.Errorf("the record %q keeps changing: stop its writer, and run the move again", key)
 }
 
-// copy makes the namespace hold data, and returns the version if this run wrote
+// copy makes the destination hold data, and returns the version if this run wrote
 // it. It replaces only ours, an earlier copy of this run's. Other bytes in the
 // way give ErrConflict.
 func (m mover) copy(ctx context.Context, key string, data []byte, ours controlplane.Version) (controlplane.Version, error) {

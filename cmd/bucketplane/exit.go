@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
+	"github.com/bucketplane/bucketplane/controlplane"
 )
 
 // The exit statuses. Scripts depend on them.
@@ -36,6 +37,18 @@ func exitIf(err, sentinel error, status int) error {
 		return err
 	}
 	return exit{status: status, cause: err, mistake: status == exitUsage}
+}
+
+// beforeTheWork is a failure that came before a command had sent what it was asked to write. So
+// it is safe to run the command again, whatever became of a write that only prepared for that.
+type beforeTheWork struct{ error }
+
+func (b beforeTheWork) Unwrap() error { return b.error }
+
+// outcomeIsUnknown reports whether a command that has failed may have done its work all the same.
+func outcomeIsUnknown(err error) bool {
+	_, prepared := errors.AsType[beforeTheWork](err)
+	return errors.Is(err, controlplane.ErrOutcomeUnknown) && !prepared
 }
 
 // exitFor decides how the process ends after a command has returned err.

@@ -27,6 +27,9 @@ func main() {
 		err = mistake(err)
 	}
 	end := exitFor(ctx, err)
+	if a.unknownStatus != 0 && end.status != 0 && outcomeIsUnknown(end.cause) {
+		end.status = a.unknownStatus
+	}
 	if end.cause != nil {
 		say(end.cause.Error())
 	}

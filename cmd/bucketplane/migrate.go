@@ -36,22 +36,34 @@ type enableV3Result struct {
 
 func (a *app) migrate() *cobra.Command {
 	var o migrate.Options
+	var back bool
 	cmd := &cobra.Command{
-		Use:   "migrate --namespace NAME [--dry-run]",
+		Use:   "migrate --namespace NAME [--back] [--dry-run]",
 		Short: "Move the root's records into an upgraded namespace",
 		Long: `Move the root's records into a namespace that was upgraded from a solo datastore,
 as its first push does. The lease and the other datastore-wide records stay.
 
 It does nothing unless the namespace has a legacy index, and is safe to repeat.
-If the namespace holds other bytes under a key, both stay and the exit status is 4.`,
+If the namespace holds other bytes under a key, both stay and the exit status is 4.
+
+With --back, return the logs and the jobs' done periods that an old client moved into
+the namespace. Stop their writers first. A log that differs from what the root holds
+is left where it is, and the exit status is 4. A lease's records are never returned.`,
 		Example: `  bucketplane migrate --namespace infra --dry-run
-  bucketplane migrate --namespace infra`,
+  bucketplane migrate --namespace infra
+  bucketplane migrate --namespace infra --back`,
 		Args: arguments(0, 0),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			if a.namespace == "" {
 				return mistake(errors.New("migrate needs --namespace"))
 			}
-			report, err := migrate.RootToNamespace(ctx, a.datastore, a.namespace, o)
+			move, explainConflicts := migrate.RootToNamespace, migrationConflicts
+			nothing := "Nothing to move: the namespace has no legacy index, or the root has no records."
+			if back {
+				move, explainConflicts = migrate.BackToRoot, returnConflicts
+				nothing = "Nothing to return: the namespace holds no log and no done period."
+			}
+			report, err := move(ctx, a.datastore, a.namespace, o)
 			moved, kept := "moved", "kept"
 			if o.DryRun {
 				moved, kept = "move", "keep"
@@ -61,14 +73,15 @@ If the namespace holds other bytes under a key, both stay and the exit status is
 				return err
 			}
 			if len(lines) == 0 {
-				confirm("Nothing to move: the namespace has no legacy index, or the root has no records.")
+				confirm(nothing)
 			}
 			if len(report.Conflicts) > 0 {
-				return exit{status: exitRefused, cause: errors.New(migrationConflicts(report))}
+				return exit{status: exitRefused, cause: errors.New(explainConflicts(report))}
 			}
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&back, "back", false, "return the logs and done periods that an old client moved into the namespace")
 	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "list what would happen, and change nothing")
 	return cmd
 }
@@ -76,6 +89,11 @@ If the namespace holds other bytes under a key, both stay and the exit status is
 func migrationConflicts(r migrate.Report) string {
 	return fmt.Sprintf("the root and the namespace hold different bytes under %s: remove whichever is stale with rm, then run migrate",
 		text.Some(r.Conflicts))
+}
+
+func returnConflicts(r migrate.Report) string {
+	return fmt.Sprintf("the root and the namespace clash at %s, so nothing of such a log was moved: it was written in both places. "+
+		"Save the entries that you need from one copy, remove that one with rm --force, and run this again", text.Some(r.Conflicts))
 }
 
 func (a *app) enableV3() *cobra.Command {

@@ -28,6 +28,8 @@ type app struct {
 	leaseName string
 	json      bool
 	verbose   bool
+	// unknownStatus is the exit status for a write that may have landed, or 0 if none was given.
+	unknownStatus int
 
 	started   bool                    // cobra has accepted the command line
 	datastore *controlplane.Datastore // open while an action runs
@@ -63,10 +65,11 @@ or fenced; 128+n signal n.`,
 	flags.StringVar(&a.namespace, "namespace", "", "the `name` of the namespace for records and files (default: the root)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr what is happening, retries and waits included")
+	flags.IntVar(&a.unknownStatus, "unknown-exit-code", 0, "the exit status `N` if a write failed and may have landed all the same (default 1)")
 
 	addGroup(root, "One writer at a time:", a.lease(), a.log())
 	addGroup(root, "Files:", a.sync(), a.pull(), a.push(), a.status(), a.restore(), a.repair())
-	addGroup(root, "Records:", a.get(), a.put(), a.rm(), a.ls())
+	addGroup(root, "Records:", a.get(), a.put(), a.rm(), a.ls(), a.namespaces())
 	addGroup(root, "Checks and help:", a.doctor())
 	root.SetHelpCommandGroupID("Checks and help:")
 	root.SetCompletionCommandGroupID("Checks and help:")
@@ -154,6 +157,9 @@ func arguments(least, most int) cobra.PositionalArgs {
 func (a *app) action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		a.started = true
+		if cmd.Flags().Changed("unknown-exit-code") && (a.unknownStatus < 1 || a.unknownStatus > 255) {
+			return mistake(fmt.Errorf("--unknown-exit-code is %d, and must be from 1 to 255", a.unknownStatus))
+		}
 		if cmd.Flags().Changed("namespace") {
 			if err := layout.CheckNamespace(a.namespace); err != nil {
 				return mistake(err)

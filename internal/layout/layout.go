@@ -25,6 +25,7 @@ const (
 	AgeCheck = Own + "age-check"
 	Logs     = Own + "logs/"
 	Leases   = Own + "leases/"
+	Done     = Own + "done/"
 )
 
 // Size limits, in bytes.

@@ -64,7 +64,7 @@ func DoneFolder(name string) string {
 	if name == "" {
 		name = "_writer" // which no lease can be named
 	}
-	return Own + "done/" + name + "/"
+	return Done + name + "/"
 }
 
 // DoneMark returns the key of the mark for a period. It starts with the fence, so that the

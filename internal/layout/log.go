@@ -14,6 +14,14 @@ const (
 	LogEntryOverhead = 4
 )
 
+// SizeInLog returns how much of a slot's body some entries take.
+func SizeInLog(entries [][]byte) (size int) {
+	for _, entry := range entries {
+		size += LogEntryOverhead + len(entry)
+	}
+	return size
+}
+
 // LogSizes are the sizes at which a log changes what it does. Only tests use any but
 // [UsualLogSizes], so that a small log crosses each boundary.
 type LogSizes struct {

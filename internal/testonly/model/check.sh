@@ -67,6 +67,7 @@ check() {
 	reads_are_true) defines="$defines -DONLY=4" ;;
 	reads_are_complete) defines="$defines -DONLY=5" ;;
 	never_called_corrupt) defines="$defines -DONLY=6" ;;
+	confirmed_is_current) defines="$defines -DONLY=7" ;;
 	esac
 
 	# -E: running out of fences or slots is not a deadlock. -DNOREDUCE: every step
@@ -118,6 +119,7 @@ check equal-fences 2 4 holds FENCES=1
 check three-writers 3 5 holds NO_READER
 check scanning-reader 1 4 holds SCAN
 check scanning-writers 2 4 holds SCAN NO_READER
+check confirm 2 5 holds CONFIRM NO_READER
 
 check marks-sort-down 1 4 never_called_corrupt MARKS_SORT_DOWN
 check no-fence-check 2 4 fences_never_fall NO_FENCE_CHECK NO_READER
@@ -133,6 +135,10 @@ check gap-unexplained 2 4 never_called_corrupt GAP_UNEXPLAINED
 check break-unexplained 2 4 never_called_corrupt BREAK_UNEXPLAINED
 check no-second-read 2 4 never_called_corrupt NO_SECOND_READ
 check end-unconfirmed 2 4 reads_are_complete END_UNCONFIRMED
+check absence-always 2 5 confirmed_is_current CONFIRM ABSENCE_ALWAYS NO_READER
+check earlier-batch 2 5 confirmed_is_current CONFIRM EARLIER_BATCH NO_READER
+check earlier-read 2 5 confirmed_is_current CONFIRM EARLIER_READ NO_READER
+check confirm-when-ended 2 5 confirmed_is_current CONFIRM CONFIRM_WHEN_ENDED NO_READER
 
 if [ "$ran" -eq 0 ]; then
 	echo "check.sh: no configuration is called $only" >&2

@@ -15,19 +15,22 @@
  *   4. A reader gets the true entries, in order, with no gaps.
  *   5. A read that ends has had all that was committed when it began.
  *   6. A reader never calls the log corrupt, since nothing here damages it.
+ *   7. A writer that Confirm passes knows of every slot that was in the true log
+ *      when the call began.
  *
  * Bounds. There are WRITERS writers, one reader and SLOTS slots. Writer w has
  * fence w, up to FENCES, so further writers share the highest. Each writer sends
  * one seal: going round again, or reopening, is another writer of equal fence.
  * The reader makes one pass, from any index and at any time, as Entries or as
- * Follow. There is no bound on compactions, polls or lost replies.
+ * Follow. There is no bound on compactions, polls or lost replies. With CONFIRM,
+ * the first writer has one call of Confirm, at any time and beside its appends.
  *
  * Pauses and crashes. Each indivisible step is one request taking effect. A
  * process may wait between two for any length of time, or for ever.
  *
  * Lost replies and late writes. Any create may go unanswered, whether it landed
  * or not. The write that a writer gave up on may land at any later time, and so
- * may a repeat of any write in the true log.
+ * may a repeat of any write in the true log. That covers copies of slow requests.
  *
  * Abstracted:
  *   - A batch is one entry. A writer's number stands for its nonce and, since it
@@ -44,7 +47,7 @@
  *   - The reader's search for the last slot, through the blocks of keys, finds
  *     one at or after the last that was committed when the read began.
  *   - Following the chain of kept seals finds just those that must stay.
- * Left out: the queue of appends, reading ahead, the contents of snapshots and
+ * Left out: the queue of appends, reading ahead, CatchUp, the contents of snapshots and
  * reading them, Inspect, Open's own report of a missing slot, the note of how
  * far compaction has swept, damage, the look for a moved log, and liveness.
  */
@@ -66,6 +69,7 @@
  * Switches, given to spin as -DNAME. These change the surroundings:
  *   NO_READER           nobody reads, which leaves room for more writers
  *   SCAN                a listing of marks is a scan in key order
+ *   CONFIRM             the first writer has a caller of Confirm
  * These each remove one rule, and must be caught:
  *   MARKS_SORT_DOWN     a scan meets the higher marks first
  *   NO_FENCE_CHECK      Open seals the log after a slot of a higher fence
@@ -81,6 +85,10 @@
  *   BREAK_UNEXPLAINED   the reader does not list the marks at a broken chain
  *   NO_SECOND_READ      a missing slot is corrupt as soon as a later one is seen
  *   END_UNCONFIRMED     a read that ends on a seal does not list the marks
+ *   ABSENCE_ALWAYS      Confirm believes "absent" after a batch was sent there
+ *   EARLIER_BATCH       Confirm takes a batch that was sent before it for proof
+ *   EARLIER_READ        Confirm shares a read that was sent before it
+ *   CONFIRM_WHEN_ENDED  Confirm passes a writer that is finished or closing
  * ONLY=n keeps just promise n, so that a broken variant is seen to break that one.
  */
 #ifndef ONLY
@@ -90,6 +98,7 @@
 /* Each promise has a variable, so that Spin names the one that is broken. */
 bool acknowledged_is_kept = true, certain_failure_is_true = true, fences_never_fall = true;
 bool reads_are_true = true, reads_are_complete = true, never_called_corrupt = true;
+bool confirmed_is_current = true;
 #define PROMISE(n, name, holds) name = ((ONLY != 0 && ONLY != n) || (holds)); assert(name)
 
 /* ---- Records ---- */
@@ -159,6 +168,16 @@ inline list_marks() {
 
 /* ---- Writers ---- */
 
+/* This is what the first writer's Confirm can see of it. */
+#ifdef CONFIRM
+byte known;  /* This is its last slot that it knows to be committed, or 0 before it is open. */
+byte sent;   /* This is the slot of the last batch that it has sent. */
+bool ended;  /* It is finished, or closing. */
+#define SHOW(variable, value) variable = (me == 1 -> value : variable)
+#else
+#define SHOW(variable, value) skip
+#endif
+
 /* The writer prepares the record that follows the one it has. */
 #define PREPARE(kind) ours = SUCCESSOR(ours, me, kind); number++
 
@@ -207,6 +226,9 @@ create:
 	fi;
 
 	/* The writer is finished, but its last write may still land. */
+#ifdef CONFIRM
+	SHOW(ended, true);
+#endif
 #ifdef CLOSE_WHEN_FINISHED
 	d_step {
 		KIND(ours) == BATCH;
@@ -234,15 +256,83 @@ created:
 		if
 		:: KIND(ours) != CLOSE && listed < number && number < SLOTS ->
 			listed = 0;
+#ifdef CONFIRM
+			SHOW(known, number);
+			goto idle
+		:: else -> ours = 0; number = 0; listed = 0; goto stopped
+		fi
+	}
+
+idle:
+	atomic {
+		if
+		:: true ->
+#endif
 			if
-			:: PREPARE(BATCH)
-			:: PREPARE(CLOSE)
+			:: PREPARE(BATCH); SHOW(sent, number)
+			:: PREPARE(CLOSE); SHOW(ended, true)
 			fi;
 			goto create
 		:: else -> ours = 0; number = 0; listed = 0
 		fi
 	}
+#ifdef CONFIRM
+stopped:
+	skip
+#endif
 }
+
+/* ---- Confirm ---- */
+
+#ifdef CONFIRM
+bool calling;     /* The call has begun. */
+byte length_then; /* This is the length of the true log when it began. */
+byte batch_then;  /* Only the commit of a batch above this one is proof. */
+
+#ifdef CONFIRM_WHEN_ENDED
+#define USABLE true
+#else
+#define USABLE (!ended)
+#endif
+#ifdef ABSENCE_ALWAYS
+#define READ_COUNTS(n) true
+#else
+#define READ_COUNTS(n) (sent < (n))
+#endif
+#ifdef EARLIER_READ
+#define MAY_SHARE calling
+#else
+#define MAY_SHARE ours
+#endif
+
+active proctype confirm() {
+	atomic {
+		known > 0;
+		calling = true;
+		length_then = length;
+#ifdef EARLIER_BATCH
+		batch_then = known
+#else
+		batch_then = (sent > known -> sent : known)
+#endif
+	}
+	atomic { USABLE && known > batch_then -> PROMISE(7, confirmed_is_current, known >= length_then) }
+}
+
+/* An idle writer reads its next slot, for our call or for any other. */
+active proctype next_slot_reader() {
+	byte asked;
+	bool ours, absent;
+	do
+	:: atomic { known > 0 && READ_COUNTS(known + 1) -> asked = known + 1; ours = calling };
+		absent = slot[asked] == 0;
+		atomic {
+			PROMISE(7, confirmed_is_current, !(absent && USABLE && READ_COUNTS(asked) && MAY_SHARE) || known >= length_then);
+			asked = 0; ours = false; absent = false
+		}
+	od
+}
+#endif
 
 /* ---- Compaction, and repeated writes ---- */
 

@@ -84,6 +84,7 @@ func Examine(ctx context.Context, d *controlplane.Datastore, log *slog.Logger) (
 		run("service", t.service),
 		run("location", s.location),
 		run("root-copies", s.rootCopies),
+		run("moved-records", s.movedRecords),
 		run("fences", s.fencesLeft),
 	), pace.Ended(ctx)
 }

@@ -94,7 +94,7 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 	var there int64
 	for _, m := range moved {
 		names = append(names, m.Namespace)
-		there = max(there, highestFence(slices.Collect(maps.Keys(m.Records))))
+		there = max(there, highestFence(layout.WriterLease, slices.Collect(maps.Keys(m.Records))))
 	}
 	keys, err := s.datastore.Root().List(ctx, layout.Writer)
 	if err != nil {
@@ -105,7 +105,7 @@ func (s *survey) movedLeases(ctx context.Context) Finding {
 	if there > 0 {
 		f.Detail += fmt.Sprintf(", up to fence %d", there)
 	}
-	here := highestFence(keys)
+	here := highestFence(layout.WriterLease, keys)
 	ahead := here > there
 	if here == there {
 		repeated, err := s.takenTwice(ctx, moved, here)
@@ -141,9 +141,9 @@ func (s *survey) takenTwice(ctx context.Context, moved []controlplane.MovedLease
 	}), err
 }
 
-func highestFence(keys []string) (highest int64) {
+func highestFence(folder layout.LeaseFolder, keys []string) (highest int64) {
 	for _, key := range keys {
-		if kind, fence, ok := layout.WriterLease.Parse(key); ok && kind != layout.Wanted {
+		if kind, fence, ok := folder.Parse(key); ok && kind != layout.Wanted {
 			highest = max(highest, fence)
 		}
 	}

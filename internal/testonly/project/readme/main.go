@@ -42,6 +42,6 @@ func run(ctx context.Context) error {
 		if err == nil {
 			fmt.Println("committed entry", index, "under fence", hold.Fence())
 		}
-		return errors.Join(err, w.Close(ctx))
+		return errors.Join(err, w.Close(hold.Context())) // which outlasts a signal that ends ctx
 	})
 }
