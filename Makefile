@@ -14,6 +14,7 @@ MINISTACK := .tools/ministack-$(MINISTACK_VERSION)
 LINTER    := .tools/golangci-lint-$(LINTER_VERSION)
 APIDIFF   := .tools/apidiff-$(APIDIFF_VERSION)
 RELEASED  := .tools/release-1/bucketplane .tools/release-2/bucketplane
+COMPACTOR := .tools/release-2/compactor
 LAB       := internal/testonly/lab
 TAGS      := bench,kvstory,planted,servers
 FUZZTIME  ?= 60s
@@ -37,7 +38,7 @@ DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
-test: $(MINISTACK)/installed $(RELEASED)
+test: $(MINISTACK)/installed $(RELEASED) $(COMPACTOR)
 	go $(TEST) $(DRIVING)
 	go $(TEST) $(SWEEPING)
 	go $(TEST) -race -short -skip '^Example' $(SWEEPING)
@@ -110,8 +111,8 @@ $(APIDIFF)/apidiff:
 
 # A release's command, from this repository's history, to run beside today's.
 $(RELEASED): .tools/%/bucketplane:
-	mkdir -p $(@D)/source
-	git archive --output $(@D)/source.tar $(COMMIT_OF_$*)
-	tar -x -f $(@D)/source.tar -C $(@D)/source
-	go -C $(@D)/source build -buildvcs=false -o ../bucketplane ./cmd/bucketplane
-	rm -r $(@D)/source $(@D)/source.tar
+	sh scripts/buildrelease.sh $(COMMIT_OF_$*) $@ cmd/bucketplane
+
+# The second release's command cannot compact a log, so a program is built on its library.
+$(COMPACTOR):
+	sh scripts/buildrelease.sh $(COMMIT_OF_release-2) $@ compactor internal/testonly/rig/testdata/compactor

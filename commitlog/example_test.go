@@ -2,7 +2,6 @@ package commitlog_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -82,19 +81,37 @@ func ExampleWriter_Compact() {
 	// <nil>
 }
 
-// Data that does not fit an entry goes into an object under a new name. The object counts
-// once an entry names it, so a writer that has been replaced cannot change what readers see.
-func ExampleWriter_Append_largeObject() {
-	ctx, datastore := context.Background(), localstore.OpenMemory()
-	backups, _ := commitlog.New(datastore.Provider(), "backups", commitlog.Options{})
-	w, _ := backups.Open(ctx, 1)
-	body := io.NewSectionReader(strings.NewReader("a large file"), 0, 12)
+// A snapshot of up to 64 GiB is stored from a stream, and read as one.
+func ExampleWriter_CompactFrom() {
+	ctx := context.Background()
+	orders, _ := commitlog.New(localstore.OpenMemory().Provider(), "orders", commitlog.Options{})
+	w, _ := orders.Open(ctx, 1)
+	last, _ := w.Append(ctx, []byte("tea"))
+	state := strings.NewReader(strings.Repeat("tea\n", 5_000_000))
 
-	name := "_blobs/" + rand.Text()
-	if _, err := datastore.Objects().Create(ctx, name, body, nil); err != nil {
+	if err := w.CompactFrom(ctx, last, state); err != nil {
 		log.Fatal(err)
 	}
-	index, err := w.Append(ctx, []byte(name))
-	fmt.Println(index, err)
-	// Output: 1 <nil>
+	index, snapshot, err := orders.OpenSnapshot(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer snapshot.Close()
+	size, err := io.Copy(io.Discard, snapshot)
+	fmt.Println(index, size, err)
+	// Output: 1 20000000 <nil>
+}
+
+// Before a writer answers from its own state, it makes sure that it has not been replaced.
+func ExampleWriter_Confirm() {
+	ctx := context.Background()
+	orders, _ := commitlog.New(localstore.OpenMemory().Provider(), "orders", commitlog.Options{})
+	w, _ := orders.Open(ctx, 1)
+	fmt.Println(w.Confirm(ctx))
+
+	_, _ = orders.Open(ctx, 2)
+	fmt.Println(errors.Is(w.Confirm(ctx), commitlog.ErrFenced))
+	// Output:
+	// <nil>
+	// true
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 
@@ -60,6 +61,32 @@ func TestVersion1IsWrittenAndReadAsTheSamplesHaveIt(t *testing.T) {
 		entries = append(entries, entry)
 	}
 	require.Equal(t, []Entry{{2, 3, []byte{}}, {3, 3, []byte{0, '\n', 255}}, {4, 8, []byte("fourth")}}, entries)
+}
+
+func TestASnapshotInPartsIsWrittenAndReadAsTheSampleHasIt(t *testing.T) {
+	m, parts := mark{Slot: 2, Through: 3}, []string{"the state, ", "in parts"}
+	records := map[string][]byte{}
+	var checksums []*partChecksum
+	for number, part := range parts {
+		records[bare.part(m.Through, "NONCE", number)] = []byte(part)
+		checksums = append(checksums, new(sha256.Sum256([]byte(part))))
+	}
+	records[bare.mark(m)] = encodePartedMark(m, "NONCE", 19, checksums)
+
+	root := localstore.OpenMemory()
+	for key, record := range records {
+		pinned, err := os.ReadFile(filepath.Join("..", "testdata", "log-parts", key))
+		require.NoError(t, err)
+		require.Equal(t, pinned, record, key)
+		require.NoError(t, root.Root().Put(t.Context(), keysOf("sample").Path+key, pinned))
+	}
+	log, err := New(root.Provider(), "sample", Options{})
+	require.NoError(t, err)
+	index, stream, err := log.OpenSnapshot(t.Context())
+	require.NoError(t, err)
+	defer stream.Close()
+	require.EqualValues(t, 3, index)
+	require.NoError(t, iotest.TestReader(stream, []byte("the state, in parts")))
 }
 
 func TestARecordOfALaterVersionAsksForAnUpgrade(t *testing.T) {

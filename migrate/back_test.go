@@ -94,26 +94,25 @@ func TestLogsAndDonePeriodsComeBackAndLeasesDoNot(t *testing.T) {
 }
 
 func TestALogThatWasWrittenInBothPlacesIsLeftAndTheClashIsNamed(t *testing.T) {
+	// The namespace has slots 1 to 4. A writer that had been replaced goes on from slot 3 at the root.
 	for name, c := range map[string]struct {
-		atRoot func(*testing.T, *rig.Site, *commitlog.Writer)
-		clash  string
+		appends, compactions int
+		clash                string
 	}{
-		"by a writer that had been replaced": {func(t *testing.T, _ *rig.Site, stale *commitlog.Writer) { appendWords(t, stale, "fork") }, "003"},
-		"and it has compacted the fork away": {func(t *testing.T, _ *rig.Site, stale *commitlog.Writer) {
-			appendWords(t, stale, "fork x x x x")
-			compact(t, stale, 5, 6)
-		}, "004"},
-		"up to the slot that would be next": {func(t *testing.T, _ *rig.Site, stale *commitlog.Writer) {
-			appendWords(t, stale, "fork x x x")
-			compact(t, stale, 4, 5)
-		}, "004"},
+		"in the place of its successor's seal": {1, 0, "003"},
+		"and has compacted up to slot 5":       {2, 2, "004"},
+		"and has compacted beyond it":          {3, 2, "004"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			site := rig.New(t, rig.Memory)
 			stale := write(t, site, 1, "a")
 			write(t, site, 2, "b")
 			site.MoveEverything(t, "infra")
-			c.atRoot(t, site, stale)
+			appendWords(t, stale, strings.Repeat("fork ", c.appends))
+			for range c.compactions {
+				appendWords(t, stale, "fork")
+				compact(t, stale, stale.Last())
+			}
 
 			before := site.Contents(t)
 			report := back(t, site, migrate.Options{})

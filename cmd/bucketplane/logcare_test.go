@@ -158,7 +158,7 @@ func TestAWriteThatMayHaveLandedCanHaveAStatusOfItsOwn(t *testing.T) {
 	}{
 		"a record":                 {[]string{"put", "job"}, "job", 75},
 		"an append":                {[]string{"log", "append", "events", "--fence", "1"}, "/002", 75},
-		"a file":                   {[]string{"push", tree(t, files{"greeting": "hello"})}, "_meta.json", 75},
+		"a file":                   {[]string{"push"}, "_meta.json", 75},
 		"an append that never was": {[]string{"log", "append", "events", "--fence", "1"}, "/001", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -176,6 +176,9 @@ func TestAWriteThatMayHaveLandedCanHaveAStatusOfItsOwn(t *testing.T) {
 					}
 				})
 				args := append([]string{"--unknown-exit-code", "75"}, c.args...)
+				if c.args[0] == "push" {
+					args = append(args, tree(t, files{"greeting": "hello"}))
+				}
 				requireExit(t, run(t, proxy.URL(), args...), c.status, "outcome unknown")
 				requireExit(t, run(t, proxy.URL(), args...), 1, "access denied")
 			})

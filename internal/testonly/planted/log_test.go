@@ -4,6 +4,8 @@ var logSimulation = check{"log's simulation", ".", "./commitlog", "TestSimulatio
 
 func logRule(run string) check { return check{"regression test", ".", "./commitlog", run} }
 
+func returnRule(run string) check { return check{"regression test", ".", "./migrate", run} }
+
 const (
 	notFenced      = `Expected error with "fenced"`
 	notCompacted   = `Expected error with "compacted"`
@@ -91,4 +93,11 @@ var logBugs = []bug{
 		"newest > m.Through {", "newest < 0 {", logRule("TestAMissingPart"), "compacted"},
 	{"log: a missing part is always compacted", "commitlog/readparts.go",
 		"newest > m.Through {", "newest >= m.Through {", logRule("TestAMissingPart"), "corrupt"},
+
+	{"log: a moved log's start returns with the rest", "migrate/back.go",
+		"slices.Concat([][]string{last, middle}, marks, [][]string{first})", "slices.Concat([][]string{last, first}, marks, [][]string{middle})", returnRule("TestAReturnThatStops"), "is missing"},
+	{"log: a moved log's last slot does not return first", "migrate/back.go",
+		"slices.Concat([][]string{last, middle}, marks, [][]string{first})", "slices.Concat([][]string{middle}, marks, [][]string{first, last})", returnRule("TestAReturnThatStops"), "an incomplete log can be opened"},
+	{"log: a lease's records return with the logs", "migrate/back.go",
+		"if strings.HasPrefix(keys[i], layout.Done) {", "if !strings.HasPrefix(keys[i], layout.Logs) {", returnRule("TestLogsAndDonePeriodsComeBack"), "Should NOT be empty"},
 }

@@ -22,23 +22,29 @@ const releasesVar = "BUCKETPLANE_RELEASES"
 // Released returns the path of the first release's command.
 func Released(t testing.TB) string {
 	t.Helper()
-	return commandOf(t, "release-1")
+	return programOf(t, "release-1", "bucketplane")
 }
 
 // SecondRelease returns the path of the second release's command.
 func SecondRelease(t testing.TB) string {
 	t.Helper()
-	return commandOf(t, "release-2")
+	return programOf(t, "release-2", "bucketplane")
 }
 
-func commandOf(t testing.TB, release string) string {
+// SecondReleaseCompactor returns the path of testdata/compactor, built on the second release.
+func SecondReleaseCompactor(t testing.TB) string {
+	t.Helper()
+	return programOf(t, "release-2", "compactor")
+}
+
+func programOf(t testing.TB, release, name string) string {
 	t.Helper()
 	if folder := os.Getenv(releasesVar); folder != "" {
-		return filepath.Join(folder, release, "bucketplane")
+		return filepath.Join(folder, release, name)
 	}
-	program := filepath.Join(Root(), ".tools", release, "bucketplane")
+	program := filepath.Join(Root(), ".tools", release, name)
 	if _, err := os.Stat(program); errors.Is(err, os.ErrNotExist) {
-		t.Skipf("the command of %s is not built: run `make test`, which builds it, or set %s", release, releasesVar)
+		t.Skipf("the %s of %s is not built: run `make test`, which builds it, or set %s", name, release, releasesVar)
 	}
 	return program
 }

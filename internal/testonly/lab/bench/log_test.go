@@ -5,7 +5,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -52,6 +51,8 @@ func benchLog(t *testing.T) {
 	t.Run("replay in memory", func(t *testing.T) { benchReplayInMemory(t, table) })
 	t.Run("long log", func(t *testing.T) { benchLongLog(t, table) })
 	t.Run("memory", func(t *testing.T) { benchReplayMemory(t, table) })
+	t.Run("stalls", func(t *testing.T) { benchStalls(t, table) })
+	t.Run("large snapshot", func(t *testing.T) { benchLargeSnapshot(t, table) })
 	table.print()
 }
 
@@ -75,6 +76,9 @@ func benchAppends(t *testing.T, table *table, c cloud) {
 	one, bare := typical(samples[0]), typical(samples[1])
 	table.add("One appender", c.name, fmt.Sprintf("%s, %s a bare create-only PUT", one.timed(), times(ratio(one.elapsed, bare.elapsed))),
 		"1 request, ≤ 1.05×", verdict(one.requests == 1 && ratio(one.elapsed, bare.elapsed) <= 1.05))
+
+	confirmed := w.measure(t, func() error { return writer.Confirm(t.Context()) })
+	table.add("Confirm", c.name, confirmed.timed(), "1 request", verdict(confirmed.requests == 1))
 
 	many := w.measure(t, func() error {
 		var running sync.WaitGroup
@@ -198,16 +202,8 @@ func benchReplayMemory(t *testing.T, table *table) {
 	const slots = 500
 	d := rig.New(t, rig.Directory).Open(t)
 	fill(t, d, slots, 1<<20)
-	var before, now runtime.MemStats
-	var peak uint64
-	runtime.GC()
-	runtime.GC() // which empties the pools too
-	runtime.ReadMemStats(&before)
-	replay(t, d, slots, func() {
-		time.Sleep(2 * time.Millisecond) // a slow caller, so that all the reads ahead are waiting
-		runtime.ReadMemStats(&now)
-		peak = max(peak, now.HeapInuse)
+	grown := heapGrowth(func() {
+		replay(t, d, slots, func() { time.Sleep(2 * time.Millisecond) }) // a slow caller, so that all the reads ahead are waiting
 	})
-	grown := int64(peak) - int64(before.HeapInuse)
 	table.add("Replay 500 slots of 1 MiB: the heap's growth", "a directory", mebibytes(grown), "< 100 MiB", verdict(grown < 100<<20))
 }

@@ -137,6 +137,6 @@ func benchCost(t *testing.T) {
 	row("The holder", &holder, 2.71)
 	row("Each waiter", &waiter, 2)
 	row("Each watcher", &watcher, 2)
-	row("Each idle follower of a log", &follower, 1.5)
+	row("Each idle follower of a log", &follower, 2)
 	table.print()
 }
