@@ -25,7 +25,7 @@ import (
 // limit for state is 8 MiB less 1 KiB; a larger one gives [controlplane.ErrTooLarge], and needs
 // [Writer.CompactFrom]. A failure loses nothing and does not finish the writer, and the next
 // call goes on from where this one stopped.
-func (w *Writer) Compact(ctx context.Context, through int64, state []byte) error {
+func (w *Writer) Compact(ctx context.Context, through int64, state []byte) (err error) {
 	return w.compact(ctx, through, func(ctx context.Context, m mark) error {
 		if most := w.log.sizes.WholeSnapshot; len(state) > most {
 			return fmt.Errorf("%w: Compact takes at most %d bytes, and this snapshot has %d: use CompactFrom", controlplane.ErrTooLarge, most, len(state))

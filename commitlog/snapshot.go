@@ -24,7 +24,7 @@ type Snapshot struct {
 // Snapshot returns the latest snapshot, or the zero value if there is none. One that
 // [Writer.CompactFrom] has stored in parts gives [controlplane.ErrTooLarge], and needs
 // [Log.OpenSnapshot].
-func (l *Log) Snapshot(ctx context.Context) (Snapshot, error) {
+func (l *Log) Snapshot(ctx context.Context) (snapshot Snapshot, err error) {
 	stored, err := l.newestSnapshot(ctx)
 	if stored.inParts() {
 		err = fmt.Errorf("%w: it has %d bytes, in parts: read it with OpenSnapshot", controlplane.ErrTooLarge, stored.size)

@@ -128,12 +128,12 @@ func (s *Store) DeleteIfVersion(ctx context.Context, key string, v Version) erro
 // List returns the whole keys that start with the plain string prefix, sorted
 // and once each. It returns all of them, or an error. Folder placeholders are
 // left out. A key that another tool wrote is listed even if it breaks the rules.
-func (s *Store) List(ctx context.Context, prefix string) ([]string, error) {
+func (s *Store) List(ctx context.Context, prefix string) (keys []string, err error) {
 	records, err := s.list(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]string, len(records))
+	keys = make([]string, len(records))
 	for i, record := range records {
 		keys[i] = record.Key
 	}
