@@ -47,6 +47,9 @@ func (l *Lease) RunOnce(ctx context.Context, period string, work func(context.Co
 		if done || err != nil {
 			return err
 		}
+		if lost := hold.ended(); lost != nil { // that look may be stale, and a successor have done the job
+			return lost
+		}
 		ran = true
 		if err := work(ctx, hold); err != nil || errors.Is(hold.ended(), ErrLost) {
 			return err

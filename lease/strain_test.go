@@ -167,6 +167,29 @@ func TestAJobIsNotSkippedOnAccountOfItsCallersOwnAbandonedFence(t *testing.T) {
 	})
 }
 
+func TestAJobIsNotStartedUnderAHoldThatWasLostDuringTheLastLook(t *testing.T) {
+	simulated(t, func(w world) {
+		looks := 0
+		paused := w.process(func(ctx context.Context, call rig.Call, do func(context.Context) error) error {
+			if call.Is(rig.Write, "heartbeat-") {
+				return driver.ErrAccessDenied
+			}
+			err := do(ctx)
+			if call.Is(rig.List, "/done/") {
+				looks++
+				if looks == 2 { // the one under the lease, whose reply is stale by the time it arrives
+					time.Sleep(2 * ttl)
+					assert.True(w, w.once(w.process(nil), "monday", nil))
+				}
+			}
+			return err
+		})
+		ran, err := paused.RunOnce(w.Context(), "monday", doNothing)
+		require.False(w, ran, "the job was started twice")
+		require.ErrorIs(w, err, lease.ErrLost)
+	})
+}
+
 func TestARecordThatIsRefusedAndYetAbsentIsAnError(t *testing.T) {
 	for _, refused := range []string{"/fence-", "/released-", "/done/", "the fence in place of a moved one"} {
 		t.Run(refused, func(t *testing.T) {

@@ -83,6 +83,8 @@ var bugs = []bug{
 
 	{"RunOnce takes its own abandoned fence for a holder", "lease/once.go",
 		"c.abandoned || ", "", leaseRule("TestAJobIsNotSkipped"), "skipped in silence"},
+	{"RunOnce starts a job under a lost hold", "lease/once.go",
+		"lost := hold.ended(); lost != nil", "lost := hold.ended(); false", leaseRule("TestAJobIsNotStartedUnder"), "started twice"},
 	{"a refusal is believed without a look", "internal/probe/create.go",
 		"!errors.Is(err, controlplane.ErrNotFound)", "errors.Is(err, controlplane.ErrNotFound)", leaseRule("TestARecordThatIsRefused"), "An error is expected"},
 	{"a floor uses up the fences", "lease/ledger.go",
