@@ -61,7 +61,7 @@ var bugs = []bug{
 	{"only the highest fence is judged", "lease/ledger.go",
 		"{ return n <= l.released })", "{ return n <= l.released || n < l.highest() })", simulation, overlapped},
 	{"an unchecked fence is marked released", "lease/claim.go",
-		"h.abandon()", "_ = h.Release(ctx)", simulation, overlapped},
+		"h.abandon()", "_ = h.Release(ctx)", simulation, "was granted"},
 	{"wall clocks decide a takeover", "lease/expiry.go",
 		"now := sighting{", "if at, err := time.Parse(time.RFC3339, record.AcquiredAt); err == nil { age = r.replied.Sub(at) }; now := sighting{", simulation, overlapped},
 	{"a hold outlasts its TTL", "lease/timing.go",
