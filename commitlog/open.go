@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/fences"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/probe"
@@ -117,7 +118,7 @@ func (l *Log) checkFence(last header, fence int64) error {
 
 // remedyForFence says how to go on with a log that has been opened with a fence that was made up.
 func (l *Log) remedyForFence(fence int64) string {
-	if nearTheEnd(fence) {
+	if fences.NearTheEnd(fence) {
 		return "copy the entries to a log under a new name, since too few fences are left above it"
 	}
 	return fmt.Sprintf("take the lease with the log's fence as its floor (lease run --floor-from-log %s, or Options.Floor)", l.name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bucketplane/bucketplane/internal/fences"
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
@@ -20,13 +21,10 @@ func grantable(fence int64) bool { return fence >= 1 && fence < layout.MaxFence 
 // mayOpen reports whether a fence may seal the log after its last slot.
 func mayOpen(last header, fence int64) bool { return fence >= last.Fence }
 
-// nearTheEnd reports whether a fence is within a million of the largest.
-func nearTheEnd(fence int64) bool { return fence >= layout.MaxFence-1_000_000 }
-
 // leapsToTheEnd reports whether a fence would use up nearly all that are left. A log whose
 // fence is near the end already goes on working with those that a lease grants next.
 func leapsToTheEnd(last header, fence int64) bool {
-	return nearTheEnd(fence) && fence-last.Fence > 1000
+	return fences.NearTheEnd(fence) && fence-last.Fence > 1000
 }
 
 // successor returns the header of the slot after s.

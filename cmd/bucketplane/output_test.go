@@ -63,7 +63,7 @@ func TestTheJSONFieldsArePinned(t *testing.T) {
 	site = rig.New(t, rig.Directory)
 	step("enable-v3", 0, `{"format":3}`)
 	want := `^\{"safe":true,"findings":\[`
-	for check := range strings.FieldsSeq("write read list overwrite create-only swap conditional-delete delete format legacy-indexes namespaces moved-leases clock service location root-copies") {
+	for check := range strings.FieldsSeq("write read list overwrite create-only swap conditional-delete delete format legacy-indexes namespaces moved-leases clock service location root-copies moved-records fences") {
 		want += `\{"check":"` + check + `","result":"ok","detail":"[^"]+","next":""\},?`
 	}
 	assert.Regexp(t, want+`\]\}\n$`, succeed(t, site.URL(), "doctor", "--json"))

@@ -12,6 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/probe"
 )
 
 type getResult struct {
@@ -93,7 +94,7 @@ datastore, unless it is datastore-wide: writer/..., lineage/... or datastore-for
 			}
 			stored := true
 			if ifAbsent {
-				stored, err = store.PutIfAbsent(ctx, key, data)
+				stored, err = probe.PutIfAbsent(ctx, store, key, data)
 			} else {
 				err = store.Put(ctx, key, data)
 			}

@@ -28,13 +28,14 @@ func TestAPolicyThatRefusesWritesFailsEachCommandWithItsMessage(t *testing.T) {
 	}
 }
 
-func TestAJobFailsIfItsFenceIsRefusedAndYetAbsent(t *testing.T) {
+func TestAJobOrAPutFailsIfItsRecordIsRefusedAndYetAbsent(t *testing.T) {
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		t.Parallel()
 		proxy := site.Proxy(t)
 		proxy.Fault(rig.Forever, rig.Write, "", func(x *rig.Exchange) { x.Fail(http.StatusPreconditionFailed, "PreconditionFailed", "No") })
 		requireExit(t, run(t, proxy.URL(), underLease(aPeriod, "true")...), 1, "yet it is absent")
+		requireExit(t, run(t, proxy.URL(), "put", "--if-absent", "k"), 1, "yet it is absent")
 	})
 }
 
