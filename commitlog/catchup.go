@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ func (r *reader) readOn(ctx context.Context, yield func(slot) bool) (done bool, 
 	defer ahead.stop()
 	for range mostReadOn {
 		s, err := ahead.next()
+		if errors.Is(err, ErrCorrupt) {
+			return false, nil // the caller may not need this slot
+		}
 		if err != nil {
 			return false, err
 		}
@@ -71,7 +75,7 @@ func (b *bookmark) startFor(after int64) (s slot, usable bool) {
 func (b *bookmark) advance(s slot) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s.Number > b.furthest.Number {
+	if s.Number >= b.furthest.Number {
 		b.furthest = s.withoutEntries()
 	}
 }
@@ -82,7 +86,13 @@ func (b *bookmark) noteSearch(began time.Time) {
 	b.searched = began
 }
 
-// forget drops a place that the log may no longer have, since it was emptied and made again.
+func (b *bookmark) number() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.furthest.Number
+}
+
+// forget drops a place that the log no longer has, since it was deleted and made again.
 func (b *bookmark) forget() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -102,3 +102,37 @@ func TestCatchUpNoticesALostSlotWithin30Seconds(t *testing.T) {
 		}
 	})
 }
+
+func TestCatchUpAgreesWithEntriesOnALogThatWasMadeAgain(t *testing.T) {
+	simulated(t, func(w world) {
+		writer, _ := w.writer(1)
+		w.commit(writer, "a")
+		for fence := range int64(5) {
+			w.writer(fence + 2)
+		}
+		log := w.log()
+		w.requireCaughtUp(log, 0, "a")
+		for _, key := range w.keysUnder("") {
+			w.Remove(w.T, key)
+		}
+		writer, _ = w.writer(1)
+		w.commit(writer, "x")
+		_, err := read(w.Context(), log, 0)
+		require.NoError(w, err)
+		w.commit(writer, "y")
+		w.requireCaughtUp(log, 1, "y")
+	})
+}
+
+func TestCatchUpPassesDamageThatASnapshotStandsFor(t *testing.T) {
+	simulated(t, func(w world) {
+		writer, _ := w.writer(1)
+		log := w.log()
+		w.requireCaughtUp(log, 0, "")
+		w.commit(writer, "a")
+		w.Plant(w.T, slotKey(2), "garbled")
+		w.compactAfter(writer, "b")
+		w.commit(writer, "c")
+		w.requireCaughtUp(log, 2, "c")
+	})
+}

@@ -80,7 +80,7 @@ func (w *Writer) compact(ctx context.Context, through int64, store func(context.
 	if through < committed.first() {
 		m.Slot, err = w.log.slotOf(ctx, through)
 		if errors.Is(err, ErrCompacted) {
-			return nil
+			return nil // newer snapshots have replaced that entry, so nobody would read this one
 		}
 		if err != nil {
 			return err

@@ -31,7 +31,7 @@ func (l *Log) listMarks(ctx context.Context) (marks, error) {
 // search is what listings show of a log.
 type search struct {
 	last     int64 // the number of the highest slot, or 0
-	sawStart bool  // they show the first slot, or a mark
+	sawStart bool  // they show the first slot
 }
 
 // listSlots lists some folders of slots side by side.
@@ -77,7 +77,7 @@ func (l *Log) findLast(ctx context.Context) (search, error) {
 	block := known / l.keys.BlockSize
 	// The next block is listed too, so that the loss of its first slot cannot hide it.
 	found, err := l.listSlots(ctx, l.keys.Block(block), l.keys.Block(block+1))
-	return search{last: max(known, found.last), sawStart: found.sawStart || len(listed) > 0}, err
+	return search{last: max(known, found.last), sawStart: found.sawStart}, err
 }
 
 // startCheck says whether a log that has lost its start is an error.

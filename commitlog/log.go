@@ -39,8 +39,8 @@ type Status struct {
 	SnapshotIndex int64
 }
 
-// Log is a handle on one of a datastore's logs. It is safe for concurrent use, and runs
-// nothing in the background.
+// Log is a handle on one of a datastore's logs. It is safe for concurrent use, and starts no
+// request between its calls.
 type Log struct {
 	store controlplane.WritableControlPlaneStore
 	name  string

@@ -93,7 +93,6 @@ func (r *reader) run(ctx context.Context, yield func(slot) bool) error {
 		if done, err := r.readOn(ctx, yield); done || err != nil {
 			return err
 		}
-		r.bookmark.forget()
 	}
 	err := errOvertaken
 	for rounds := 0; errors.Is(err, errOvertaken) && rounds < mostRounds; rounds++ {
@@ -110,9 +109,13 @@ func (r *reader) run(ctx context.Context, yield func(slot) bool) error {
 // called again.
 func (r *reader) searchAndRead(ctx context.Context, yield func(slot) bool) error {
 	began := time.Now()
+	furthest := r.bookmark.number()
 	last, listed, err := r.extent(ctx)
 	if err != nil {
 		return err
+	}
+	if last < furthest {
+		r.bookmark.forget()
 	}
 	start, err := r.locate(ctx, r.after+1, last, listed)
 	if err != nil {

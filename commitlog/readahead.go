@@ -73,7 +73,7 @@ func (a *readAhead) next() (slot, error) {
 	return r.slot, nil
 }
 
-// stop returns when no read is left running.
+// stop cancels the reads that are under way, and waits for them.
 func (a *readAhead) stop() {
 	a.cancel()
 	a.running.Wait()

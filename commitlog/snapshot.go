@@ -96,7 +96,8 @@ func (l *Log) corruptSnapshot(ctx context.Context, listed marks, newest mark, pr
 		if before.Through > 0 {
 			start = fmt.Sprintf("the snapshot before it, through entry %d", before.Through)
 		}
-		problem += fmt.Sprintf("; no entry is lost if you delete the record %s, since readers then start from %s", l.keys.mark(newest), start)
+		problem += fmt.Sprintf("; if the entries after index %d can all be read, keep a copy of the record %s and delete it: readers then start from %s",
+			before.Through, l.keys.mark(newest), start)
 	}
 	return failure.Permanent(fmt.Errorf("%w: %s", ErrCorrupt, problem))
 }

@@ -24,11 +24,13 @@ func (l *Log) requireStart(ctx context.Context, found search) error {
 	if err != nil || first[0].exists() || len(damaged) > 0 {
 		return err
 	}
-	listed, err := l.listMarks(ctx)
-	if err != nil || len(listed) > 0 {
+	// The first slot stays for ever. So even beside a snapshot, which a writer that was replaced
+	// may have stored since, its absence may mean a move.
+	if err := l.refuseMoved(ctx); err != nil {
 		return err
 	}
-	if err := l.refuseMoved(ctx); err != nil {
+	listed, err := l.listMarks(ctx)
+	if err != nil || len(listed) > 0 {
 		return err
 	}
 	return l.corruptSlot(1, "is missing, and no snapshot stands for it, so the log has lost its start")

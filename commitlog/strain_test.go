@@ -188,7 +188,7 @@ func TestAGarbledSnapshotNamesTheWayBack(t *testing.T) {
 		w.Plant(w.T, marks[1], "garbled")
 		_, err := w.log().Snapshot(w.Context())
 		require.ErrorIs(w, err, commitlog.ErrCorrupt)
-		require.ErrorContains(w, err, "delete the record "+strings.TrimPrefix(marks[1], "_control/"))
+		require.ErrorContains(w, err, "after index 2 can all be read, keep a copy of the record "+strings.TrimPrefix(marks[1], "_control/")+" and delete it")
 
 		w.Remove(w.T, marks[1])
 		snapshot, err := w.log().Snapshot(w.Context())
@@ -261,6 +261,8 @@ func TestAMovedLogIsRefusedWithoutALegacyIndexAndAfterALateAppend(t *testing.T) 
 		}
 		requireRefused()
 		w.commit(paused, "fork")
+		requireRefused()
+		w.compactAfter(paused, "hidden")
 		requireRefused()
 	})
 }

@@ -17,12 +17,13 @@ import (
 
 // BackToRoot returns the logs, and the periods in which jobs were done, that an old client's
 // migration has carried into a namespace. Stop the logs' writers first. It overwrites nothing,
-// and is safe to kill and to repeat.
+// and if it is killed, it can be repeated before they start again. A datastore of its own whose
+// prefix is the namespace's folder looks just the same, and would lose its logs.
 //
-// A log is returned whole or not at all. If it has been written at the root since, so that the
-// two copies cannot be one history, the keys at which they clash are among the Conflicts, and its
-// other records are Kept. So are the records of named leases, always: an old mark of a release
-// would free a lease that someone holds now, and a lease goes on above moved fences by itself.
+// A log is returned whole or not at all. If it has been written at the root since, and the two
+// copies cannot be shown to be one history, the keys at which they clash are among the Conflicts,
+// and its other records are Kept. So are the records of named leases, always: an old mark of a
+// release would free a lease that someone holds now, and a lease goes on above moved fences by itself.
 func BackToRoot(ctx context.Context, d *controlplane.Datastore, namespace string, o Options) (Report, error) {
 	source, err := o.namespaceOf(d, namespace)
 	if err != nil {

@@ -45,10 +45,26 @@ type beforeTheWork struct{ error }
 
 func (b beforeTheWork) Unwrap() error { return b.error }
 
+// unreported is the failure to print the result of a write that is committed.
+type unreported struct{ cause error }
+
+func (u unreported) Error() string {
+	return "the write is committed, but its result could not be printed: " + u.cause.Error()
+}
+
+// afterTheWork marks a failure, if there is one, as one that must not make a script write again.
+func afterTheWork(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unreported{err}
+}
+
 // outcomeIsUnknown reports whether a command that has failed may have done its work all the same.
 func outcomeIsUnknown(err error) bool {
 	_, prepared := errors.AsType[beforeTheWork](err)
-	return errors.Is(err, controlplane.ErrOutcomeUnknown) && !prepared
+	_, committed := errors.AsType[unreported](err)
+	return committed || (errors.Is(err, controlplane.ErrOutcomeUnknown) && !prepared)
 }
 
 // exitFor decides how the process ends after a command has returned err.

@@ -54,7 +54,7 @@ Two appends at once under one fence can do that to each other too.`,
 		if err != nil {
 			return err
 		}
-		return a.print(appendResult{last}, strconv.FormatInt(last, 10))
+		return afterTheWork(a.print(appendResult{last}, strconv.FormatInt(last, 10)))
 	})
 	cmd.Flags().BoolVar(&lines, "lines", false, "make each line an entry, without its line ending")
 	return cmd

@@ -36,6 +36,7 @@ func TestLogsAreCompactedAndListed(t *testing.T) {
 		requireExit(t, run(t, url, "log", "compact", "events", "--fence", "9"), 2, "needs --through")
 		requireExit(t, run(t, url, "log", "compact", "events", "--through", "1"), 2, "no fence")
 		requireExit(t, compactEvents(t, url, "4", ""), 1, "the last is 3")
+		requireExit(t, compactEvents(t, url, "3", ""), 2, "stdin is empty")
 		assert.Contains(t, succeed(t, url, "log", "status", "events"), "fence 1,", "a refusal raised the fence")
 
 		assert.Equal(t, outcome{stdout: `{"snapshotIndex":2}` + "\n"}, compactEvents(t, url, "2", "through b"))
@@ -43,7 +44,7 @@ func TestLogsAreCompactedAndListed(t *testing.T) {
 			requireExit(t, compactEvents(t, url, through, "another"), 4, "a snapshot through entry 2 already")
 		}
 		assert.Equal(t, "through b", succeed(t, url, "log", "snapshot", "events"))
-		requireExit(t, run(t, url, "log", "compact", "events", "--through", "3", "--fence", "2"), 5, "fenced")
+		requireExit(t, run(t, url, "log", "compact", "events", "--through", "3", "--fence", "2", "--empty"), 5, "fenced")
 
 		records, bytes := 0, 0
 		for key, data := range site.Contents(t) {
@@ -74,6 +75,21 @@ func TestALogThatReplicaWroteIsNotCompactedByHand(t *testing.T) {
 	appendLines(t, url, "1", "a b")
 	require.Zero(t, compactEvents(t, url, "1", layout.ReplicaSignature).status)
 	requireExit(t, compactEvents(t, url, "2", "state"), 4, "package replica wrote this log")
+}
+
+func TestACompactionMendsALogWhoseSnapshotIsGarbled(t *testing.T) {
+	site := rig.New(t, rig.Directory)
+	appendLines(t, site.URL(), "1", "a b")
+	require.Zero(t, compactEvents(t, site.URL(), "1", "old").status)
+	site.Plant(t, "_control/"+layout.LogNamed("events").Marks()+"000000000002-0000000000000000001", "garbled")
+	require.Zero(t, compactEvents(t, site.URL(), "2", "new").status)
+	assert.Equal(t, "new", succeed(t, site.URL(), "log", "snapshot", "events"))
+}
+
+func TestAnAppendWhoseResultCannotBePrintedSaysThatItIsCommitted(t *testing.T) {
+	cmd := command(t.TempDir(), "-c", `"$0" log append events --fence 1 --unknown-exit-code 75 1</dev/null`, binary)
+	cmd.Path = "/bin/sh"
+	requireExit(t, launch(t, cmd).finish("a"), 75, "the write is committed")
 }
 
 func TestACompactionThatWaitsForItsInputCanBeInterrupted(t *testing.T) {

@@ -48,7 +48,8 @@ If the namespace holds other bytes under a key, both stay and the exit status is
 
 With --back, return the logs and the jobs' done periods that an old client moved into
 the namespace. Stop their writers first. A log that differs from what the root holds
-is left where it is, and the exit status is 4. A lease's records are never returned.`,
+is left where it is, and the exit status is 4. A lease's records are never returned.
+Do not use it on a folder that is a datastore of its own, which would lose its logs.`,
 		Example: `  bucketplane migrate --namespace infra --dry-run
   bucketplane migrate --namespace infra
   bucketplane migrate --namespace infra --back`,
@@ -58,10 +59,8 @@ is left where it is, and the exit status is 4. A lease's records are never retur
 				return mistake(errors.New("migrate needs --namespace"))
 			}
 			move, explainConflicts := migrate.RootToNamespace, migrationConflicts
-			nothing := "Nothing to move: the namespace has no legacy index, or the root has no records."
 			if back {
 				move, explainConflicts = migrate.BackToRoot, returnConflicts
-				nothing = "Nothing to return: the namespace holds no log and no done period."
 			}
 			report, err := move(ctx, a.datastore, a.namespace, o)
 			moved, kept := "moved", "kept"
@@ -72,8 +71,10 @@ is left where it is, and the exit status is 4. A lease's records are never retur
 			if err := cmp.Or(err, a.print(migrateResult{o.DryRun, migrationOf(report)}, lines...)); err != nil {
 				return err
 			}
-			if len(lines) == 0 {
-				confirm(nothing)
+			if back && len(report.Moved)+len(report.Conflicts) == 0 {
+				say(fmt.Sprintf("nothing to return: the namespace %q holds no log and no done period", a.namespace))
+			} else if len(lines) == 0 {
+				confirm("Nothing to move: the namespace has no legacy index, or the root has no records.")
 			}
 			if len(report.Conflicts) > 0 {
 				return exit{status: exitRefused, cause: errors.New(explainConflicts(report))}
@@ -92,8 +93,9 @@ func migrationConflicts(r migrate.Report) string {
 }
 
 func returnConflicts(r migrate.Report) string {
-	return fmt.Sprintf("the root and the namespace clash at %s, so nothing of such a log was moved: it was written in both places. "+
-		"Save the entries that you need from one copy, remove that one with rm --force, and run this again", text.Some(r.Conflicts))
+	return fmt.Sprintf("the root and the namespace clash at %s, so nothing of such a log was moved.\n"+
+		"It was written in both places, or the root's copy has been compacted too far to compare them. "+
+		"Either may hold entries that the other lacks: docs/swamp.md says how to read each, and to remove one.", text.Some(r.Conflicts))
 }
 
 func (a *app) enableV3() *cobra.Command {
