@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -223,4 +226,44 @@ func resolving(o cachesync.ResolveOptions) syncFunc {
 	return func(s *cachesync.Service, ctx context.Context, _ cachesync.Options) (cachesync.Result, error) {
 		return s.Resolve(ctx, o)
 	}
+}
+
+func TestARefusalNamesTheFolderThatMostDeletionsAreIn(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	c := newMemoryCache(t, site.Open(t)).write(numbered("app/node_modules/a", 15)).write(numbered("app/node_modules/b", 15)).write(files{"app/f": "1"})
+	c.push()
+	_, err := c.remove("app/node_modules").Sync(t.Context(), cachesync.SyncOptions{})
+	require.ErrorIs(t, err, cachesync.ErrTooManyDeletions)
+	require.ErrorContains(t, err, `"app/node_modules": if that need not be synced, list it in .bucketplaneignore`)
+	require.Equal(t, []string{ignoreFile}, c.write(files{ignoreFile: "node_modules\n"}).syncBothWays().Pushed.Copied)
+}
+
+func TestAPullBetweenTheTwoCommitsOfARenameTakesItAsAMove(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := memoryPair(t, site, numbered("old", 20))
+	strictly := cachesync.SyncOptions{MaxDelete: cachesync.DeleteAtMost(10)}
+	between := sync.OnceFunc(func() {
+		result, err := b.Sync(t.Context(), strictly)
+		assert.NoError(t, err)
+		assert.Len(t, result.Pulled.Copied, 20)
+	})
+	a.rename("old", "new").through(site, faultstore.Rule{Key: "infra/old/", Fault: after(between)}).push()
+	result, err := b.Sync(t.Context(), strictly)
+	require.NoError(t, err)
+	require.Empty(t, result.Pulled.Warnings)
+	require.Equal(t, a.files(), b.files())
+
+	a.remove("new").push()
+	_, err = b.Sync(t.Context(), strictly)
+	require.ErrorIs(t, err, cachesync.ErrTooManyDeletions, "a copy does not make up for itself")
+}
+
+func TestTheFirstSyncSaysThatTheNamespaceIsNew(t *testing.T) {
+	t.Parallel()
+	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t))
+	requireWarned(t, cachesync.Result{Warnings: c.status().Warnings}, ".", "namespace is new")
+	requireWarned(t, c.write(files{"f": "1"}).syncBothWays().Pulled, ".", "namespace is new")
+	require.Zero(t, c.syncBothWays())
 }

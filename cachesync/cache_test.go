@@ -77,6 +77,7 @@ func (c cache) over(d *controlplane.Datastore) *cache {
 	c.Service, err = cachesync.New(d, c.config)
 	require.NoError(c.t, err)
 	c.SetDisk(c.disk)
+	c.SetRepairPause(0)
 	return &c
 }
 

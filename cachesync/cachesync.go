@@ -9,14 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/apply"
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/session"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/disk"
-	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // Config says what to sync. Only Dir is required.
@@ -38,6 +37,8 @@ type Config struct {
 	// Dir/.bucketplaneignore. An ignored path is not walked, sent, fetched or taken as deleted.
 	Ignore []string
 	// Checksum has every file hashed at each scan, and not only those whose size or times have changed.
+	// It also has an object's bytes checked wherever the hash in its metadata would be trusted, so
+	// that [StatusOptions].Verify and [Service.Repair] download every object.
 	Checksum bool
 	// Logger is told of each file that is carried over and of each wait, and at the debug
 	// level of each step. Problems are in the results. If it is nil, nothing is logged.
@@ -59,25 +60,21 @@ type Options struct {
 	MaxDelete DeleteLimit
 }
 
+// Progress says how much of a pull or push is done. It never goes back.
+type Progress struct {
+	// Files of TotalFiles have been dealt with.
+	Files, TotalFiles int
+	// Bytes of TotalBytes have been dealt with. Within a file, that is an estimate.
+	Bytes, TotalBytes int64
+}
+
 // Service syncs one directory with one namespace. It is safe for concurrent use:
 // its calls run one at a time, except [Service.Status], which waits for none. While one runs,
 // any other Service on the directory gives [ErrBusy].
 type Service struct {
-	config    Config
-	datastore *controlplane.Datastore
-	store     *controlplane.Store
-	disk      disk.FS
-	transfers *transfers
-	tuning    tuning
-	turn      chan struct{}
-}
-
-// tuning holds what only tests change.
-type tuning struct {
-	lockTTL    time.Duration // of the sync lock
-	stagePause time.Duration // the least time between two commits of a push
-	batchFrom  int           // how many changes are worth flushing in batches
-
+	runner *session.Runner
+	store  *controlplane.Store
+	// openNotifications is the system's, except in tests.
 	openNotifications func(dir string, deliver func(notify.Event)) (notify.Source, error)
 }
 
@@ -102,17 +99,20 @@ func New(d *controlplane.Datastore, c Config) (*Service, error) {
 	if _, err := ignore.Parse(nil, c.Ignore); err != nil {
 		return nil, fmt.Errorf("cachesync: %w", err)
 	}
-	c.Ignore, c.Logger = slices.Clone(c.Ignore), cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	transfers := newTransfers(c.Concurrency)
-	c.Concurrency = cmp.Or(c.Concurrency, flow.MostRequests)
-
-	s := &Service{config: c, transfers: transfers, datastore: d, store: d.Root(), disk: disk.System, turn: make(chan struct{}, 1)}
-	s.tuning = tuning{lockTTL: 30 * time.Second, stagePause: 2 * time.Second, batchFrom: 32, openNotifications: notify.Open}
+	s := &Service{store: d.Root(), openNotifications: notify.Open}
 	if c.Namespace != "" {
 		if s.store, err = d.Namespace(c.Namespace); err != nil {
 			return nil, err
 		}
 	}
+	settings := session.Settings{
+		Datastore: d, Dir: c.Dir, Namespace: c.Namespace, Ceiling: c.Concurrency, Ignore: slices.Clone(c.Ignore),
+		Checksum: c.Checksum, NoTrash: c.NoTrash, Log: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if c.Progress != nil {
+		settings.Progress = func(p apply.Progress) { c.Progress(Progress(p)) }
+	}
+	s.runner = session.NewRunner(settings)
 	return s, nil
 }
 
@@ -145,7 +145,7 @@ func resolve(path string) string {
 //
 // [Result] describes the errors.
 func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
-	return s.oneWay(ctx, plan.Pull, task{options: o}, pull)
+	return s.oneWay(ctx, plan.Pull, o.task())
 }
 
 // Push sends the directory's changes to the bucket. With nothing to send, nothing
@@ -155,7 +155,16 @@ func (s *Service) Pull(ctx context.Context, o Options) (Result, error) {
 //
 // [Result] describes the other errors.
 func (s *Service) Push(ctx context.Context, o Options) (Result, error) {
-	return s.oneWay(ctx, plan.Push, task{options: o}, push)
+	return s.oneWay(ctx, plan.Push, o.task())
+}
+
+func (o Options) task() session.Task {
+	return session.Task{DryRun: o.DryRun, Force: o.Force, Limit: o.MaxDelete.limit}
+}
+
+func (s *Service) oneWay(ctx context.Context, goal plan.Goal, t session.Task) (Result, error) {
+	done, err := s.runner.OneWay(ctx, goal, t)
+	return resultOf(done), err
 }
 
 // ControlPlaneStore returns the namespace's own store, or the root's when solo.

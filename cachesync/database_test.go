@@ -3,10 +3,16 @@ package cachesync_test
 import (
 	"context"
 	"maps"
+	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
@@ -126,4 +132,120 @@ func TestFilesThatAreOnlyNamedLikeADatabaseSyncApart(t *testing.T) {
 	b.write(files{"travel-journal": "1"}).push()
 	a.write(files{"travel": "2"}).pull()
 	require.Equal(t, files{"travel": "2", "travel-journal": "1"}, a.files())
+}
+
+// checkpointed returns a cache whose trash has a log that its database has since taken in.
+func checkpointed(t *testing.T, site *rig.Site) (peer, c *cache) {
+	peer, c = memoryPair(t, site, files{"app.db": database("0"), "app.db-wal": "10 rows"})
+	peer.write(files{"app.db": database("1,010 rows")}).remove("app.db-wal").push()
+	c.pull()
+	return peer, c
+}
+
+func TestARestoreFromTheTrashPutsNoOldLogBesideANewerDatabase(t *testing.T) {
+	t.Parallel()
+	_, c := checkpointed(t, rig.New(t, rig.Memory))
+	want := c.files()
+	result, err := c.Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true})
+	require.NoError(t, err)
+	require.Equal(t, want, c.files())
+	requireWarned(t, result, "app.db-wal", "would corrupt")
+
+	_, err = c.Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, Paths: []string{"app.db-wal"}})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	require.Equal(t, want, c.files())
+}
+
+func TestADatabaseComesBackFromTheTrashWithTheLogThatWentWithIt(t *testing.T) {
+	t.Parallel()
+	named := cachesync.RestoreOptions{FromTrash: true, Paths: []string{"app.db"}}
+	_, c := checkpointed(t, rig.New(t, rig.Memory))
+	require.Equal(t, []string{"app.db", "app.db-wal"}, c.restore(named))
+	require.Equal(t, files{"app.db": database("0"), "app.db-wal": "10 rows"}, c.files())
+
+	peer, c := checkpointed(t, rig.New(t, rig.Memory))
+	peer.remove("app.db").push()
+	c.pull()
+	require.Equal(t, []string{"app.db"}, c.restore(cachesync.RestoreOptions{FromTrash: true}), "the log went in an earlier run")
+}
+
+func TestAnOldDatabaseIsNotRestoredBesideANewerLog(t *testing.T) {
+	t.Parallel()
+	peer, c := memoryPair(t, rig.New(t, rig.Memory), files{"app.db": database("0")})
+	peer.write(files{"app.db": database("1"), "app.db-wal": "1"}).push()
+	c.pull()
+	result, err := c.Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, Paths: []string{"app.db"}})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	requireWarned(t, result, "app.db", "move that away")
+	require.Equal(t, peer.files(), c.files())
+}
+
+func TestARestoreFromTheTrashLeavesAnOpenDatabaseAlone(t *testing.T) {
+	t.Parallel()
+	peer, c := memoryPair(t, rig.New(t, rig.Memory), files{"app.db": database("0")})
+	peer.write(files{"app.db": database("1")}).push()
+	c.pull()
+	c.memory.LockRange(c.path("app.db"), true)
+	_, err := c.Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, Paths: []string{"app.db"}})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	require.Equal(t, peer.files(), c.files())
+}
+
+// through returns the same directory with a fault in its way to the bucket.
+func (c *cache) through(site *rig.Site, rule faultstore.Rule) *cache {
+	handle := faultstore.Open(site.Open(c.t), controlplane.Options{Attempts: 1})
+	handle.Inject(rule)
+	return c.over(handle.Datastore)
+}
+
+// after returns a fault that only lets something happen before each request.
+func after(act func()) faultstore.Fault {
+	return func(ctx context.Context, _ faultstore.Request, send func(context.Context) error) error {
+		act()
+		return send(ctx)
+	}
+}
+
+func TestAPullReplacesNoFileOfADatabaseUnlessItHasThemAll(t *testing.T) {
+	t.Parallel()
+	old := files{"app.db": database("0"), "app.db-wal": "0"}
+	for name, fault := range map[string]func(*cache) faultstore.Fault{
+		"its log is refused": func(*cache) faultstore.Fault { return faultstore.Deny() },
+		"it is opened meanwhile": func(c *cache) faultstore.Fault {
+			return after(func() { c.memory.LockRange(c.path("app.db"), true) })
+		},
+		"a journal appears meanwhile": func(c *cache) faultstore.Fault {
+			return after(func() { c.write(files{"app.db-journal": "hot"}) })
+		},
+	} {
+		site := rig.New(t, rig.Memory)
+		peer, c := memoryPair(t, site, old)
+		peer.write(files{"app.db": database("1"), "app.db-wal": "1"}).push()
+		_, err := c.through(site, faultstore.Rule{Key: "app.db-wal", Fault: fault(c)}).Pull(t.Context(), plainly)
+		require.Error(t, err, name)
+		require.Subset(t, c.files(), old, name)
+	}
+}
+
+func TestALogIsNotSentOnceItsDatabaseHasLostARace(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{"app.db": database("0")})
+	c.write(files{"app.db": database("ours"), "app.db-wal": "ours"})
+	overtake := after(func() { peer.write(files{"app.db": database("theirs")}).push() })
+	result, _ := c.through(site, faultstore.Rule{Op: faultstore.Write, Key: "app.db", Times: 1, Fault: overtake}).Push(t.Context(), plainly)
+	require.Equal(t, []string{"app.db", "app.db-wal"}, result.Conflicts)
+	requirePublished(t, site, peer.files())
+}
+
+func TestAStageIndexesNoPartOfADatabase(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
+		c := newMemoryCache(t, site.Open(t)).write(files{"app.db": database("0"), "app.db-wal": "0", "other": "1"})
+		c.through(site, faultstore.Rule{Op: faultstore.Write, Key: "app.db-wal", Fault: after(func() {
+			time.Sleep(5 * time.Second)
+			assert.Equal(t, []string{"other"}, slices.Collect(maps.Keys(requireSoundIndex(t, site, "infra/").entries)))
+		})}).push()
+	})
 }

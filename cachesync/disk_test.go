@@ -177,3 +177,51 @@ func TestAPullLeavesGitTheEmptyFolderThatItNeeds(t *testing.T) {
 	require.DirExists(t, b.path(".git/refs"))
 	require.NoDirExists(t, b.path("other"))
 }
+
+func TestAPackedGitRepositoryArrivesWithTheFoldersThatGitNeeds(t *testing.T) {
+	t.Parallel()
+	_, b := pair(t, rig.New(t, rig.Memory), files{
+		"app/.git/HEAD": "1", "app/.git/config": "2", "app/.git/packed-refs": "3", "app/.git/logs/HEAD": "4", "other/config": "5",
+	})
+	require.DirExists(t, b.path("app/.git/refs"))
+	require.DirExists(t, b.path("app/.git/objects"))
+	require.NoDirExists(t, b.path("app/.git/logs/refs"))
+	require.NoDirExists(t, b.path("other/refs"))
+}
+
+func TestAPullDeletesOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	for _, noTrash := range []bool{false, true} {
+		site := rig.New(t, rig.Memory)
+		a, b := memoryPair(t, site, files{"large": strings.Repeat("x", 10_000), "kept": "0"})
+		a.remove("large").write(files{"new": "1"}).push()
+		b.config.NoTrash = noTrash
+		b.memory.Capacity = b.memory.Used()
+		require.Equal(t, []string{"large"}, b.over(site.Open(t)).pull().Deleted)
+		b.pull()
+		require.Equal(t, a.files(), b.files())
+	}
+}
+
+func TestAPullGoesOnAfterOneThatHadNoRoomForItsState(t *testing.T) {
+	t.Parallel()
+	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"large": strings.Repeat("x", 10_000), "small": "0", "kept": "0"})
+	b.memory.Capacity = b.memory.Used() + 100
+	a.remove("small").push()
+	_, err := b.Pull(t.Context(), plainly)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	a.remove("large").push()
+	require.Equal(t, []string{"large"}, b.pull().Deleted)
+}
+
+func TestAFileThatCannotFitIsNotDownloaded(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := memoryPair(t, site, files{"seed": "0"})
+	a.write(files{"large": strings.Repeat("x", 100_000)}).push()
+	b.memory.Capacity = 50_000
+	handle := slowly(t, site, 0)
+	_, err := b.over(handle.Datastore).Pull(t.Context(), plainly)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	require.Zero(t, countRequests(handle, "large"))
+}

@@ -1,14 +1,6 @@
 package cachesync
 
-import (
-	"context"
-	"errors"
-	"fmt"
-
-	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
-	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/failure"
-)
+import "github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 
 // The sentinels, for [errors.Is]. Each says what the caller should do next. A conflict gives
 // [controlplane.ErrConflict], and a request that the bucket refuses gives one of that
@@ -36,15 +28,3 @@ var (
 	// [Config].Ignore has a pattern that cannot work. Nothing is synced until that is mended.
 	ErrInvalidIgnore = sentinel.ErrInvalidIgnore
 )
-
-// describeFailure returns the error of a call, which names the call and the directory.
-func (s *Service) describeFailure(ctx context.Context, call string, err error) error {
-	if err == nil {
-		return nil
-	}
-	request, isRequest := errors.AsType[*controlplane.Error](err)
-	if isRequest && ctx.Err() == nil && failure.MayPass(request) {
-		err = sentinel.Mark(ErrBucketUnavailable, err)
-	}
-	return fmt.Errorf("%s %s: %w", call, s.config.Dir, err)
-}

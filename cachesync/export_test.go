@@ -8,18 +8,21 @@ import (
 )
 
 // SetLockTTL shortens the wait for a sync lock that this service leaves behind.
-func (s *Service) SetLockTTL(ttl time.Duration) { s.tuning.lockTTL = ttl }
+func (s *Service) SetLockTTL(ttl time.Duration) { s.runner.LockTTL = ttl }
 
 // SetDisk puts another file system in place of the machine's.
-func (s *Service) SetDisk(d disk.FS) { s.disk = d }
+func (s *Service) SetDisk(d disk.FS) { s.runner.Disk = d }
 
 // SetStagePause has a push commit in stages that are so short.
-func (s *Service) SetStagePause(pause time.Duration) { s.tuning.stagePause = pause }
+func (s *Service) SetStagePause(pause time.Duration) { s.runner.StagePause = pause }
 
 // FlushInBatches has even one file flushed as many are.
-func (s *Service) FlushInBatches() { s.tuning.batchFrom = 1 }
+func (s *Service) FlushInBatches() { s.runner.BatchFrom = 1 }
 
 // SetNotifications puts another source in place of the system's.
 func (s *Service) SetNotifications(open func(dir string, deliver func(notify.Event)) (notify.Source, error)) {
-	s.tuning.openNotifications = open
+	s.openNotifications = open
 }
+
+// SetRepairPause sets how long a repair waits for a push that may be under way.
+func (s *Service) SetRepairPause(pause time.Duration) { s.runner.RepairPause = pause }

@@ -2,15 +2,21 @@ package cachesync_test
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -225,4 +231,92 @@ func TestAShardRebuiltFromADirectoryThatIsBehindTakesNothingFromOneThatIsAhead(t
 	behind.write(files{"docs/added": "2"}).push()
 	result, _ = ahead.Sync(t.Context(), cachesync.SyncOptions{})
 	require.Equal(t, []string{"docs/added"}, result.Pulled.Copied, "the shard is trusted again")
+}
+
+// garble gives an object other bytes, and leaves it the hash of those that were pushed.
+func garble(t *testing.T, site *rig.Site, path, data string) {
+	objects := site.Open(t).Objects()
+	info, err := objects.Stat(t.Context(), "infra/"+path)
+	require.NoError(t, err)
+	_, err = objects.Put(t.Context(), "infra/"+path, rig.Body(data), info.Metadata)
+	require.NoError(t, err)
+}
+
+func TestAnObjectWithWrongBytesAndItsMetadataIntactIsFoundAndRepaired(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, site *rig.Site) {
+		all := files{"cut": "all of it", "flipped": "right"}
+		_, c := memoryPair(t, site, all)
+		garble(t, site, "cut", "all")
+		garble(t, site, "flipped", "wrong")
+		require.Equal(t, []string{"cut"}, c.damage())
+		require.Equal(t, []string{"cut"}, c.repair().Uploaded)
+
+		c.config.Checksum = true
+		c = c.over(site.Open(t))
+		require.Equal(t, []string{"flipped"}, c.damage())
+		require.Equal(t, []string{"flipped"}, c.repair().Uploaded)
+		requirePublished(t, site, all)
+	})
+}
+
+func TestWhatAFailedUploadHasStoredIsNotIndexed(t *testing.T) {
+	t.Parallel()
+	for _, stored := range []string{"cut", "wrong"} {
+		site := rig.New(t, rig.Memory)
+		c, other := memoryPair(t, site, files{"seed": "0"})
+		_, err := c.write(files{"f": "right"}).through(site, faultstore.Rule{Op: faultstore.Write, Key: "infra/f",
+			Fault: func(ctx context.Context, _ faultstore.Request, send func(context.Context) error) error {
+				assert.NoError(t, send(ctx))
+				garble(t, site, "f", stored)
+				return &driver.Error{Outcome: driver.Refused, Sentinel: driver.ErrOutcomeUnknown, Message: "it stored other bytes"}
+			}}).Push(t.Context(), plainly)
+		require.ErrorContains(t, err, "other bytes")
+
+		result, _ := other.Repair(t.Context(), cachesync.RepairOptions{})
+		require.Empty(t, result.Indexed)
+		require.Equal(t, []string{"f"}, c.push().Copied)
+		requirePublished(t, site, c.files())
+	}
+}
+
+func TestARepairLeavesAPeersDeletionAlone(t *testing.T) {
+	t.Parallel()
+	for name, slow := range map[string]faultstore.Rule{
+		"its commit is slow": {Op: faultstore.Write, Key: "docs.json", Fault: faultstore.Delay(5 * time.Second)},
+		"it goes on":         {Op: faultstore.Delete, Fault: faultstore.Delay(900 * time.Millisecond)},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			peer, c := memoryPair(t, site, numbered("docs", 20))
+			peer.config.Concurrency = 1
+			var pushing sync.WaitGroup
+			pushing.Go(func() { peer.remove("docs").through(site, slow).push() })
+			time.Sleep(3 * time.Second)
+
+			c.SetRepairPause(10 * time.Second)
+			result, _ := c.Repair(t.Context(), cachesync.RepairOptions{})
+			pushing.Wait()
+			require.Empty(t, result.Uploaded, name)
+			requirePublished(t, site, files{})
+		})
+	}
+}
+
+func TestARebuiltShardIsDistrustedAfterSwampHasRewrittenIt(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	ahead, behind := memoryPair(t, site, files{"docs/old": "0"})
+	ahead.write(files{"docs/only-copy": "1"}).push()
+	site.Remove(t, "infra/_index/docs.json")
+	site.Remove(t, "infra/docs/only-copy")
+	behind.repair()
+	shard := site.Contents(t)["infra/_index/docs.json"]
+	require.Contains(t, shard, "rebuilt")
+	site.Plant(t, "infra/_index/docs.json", regexp.MustCompile(`"rebuilt":"\w+",`).ReplaceAllString(shard, ""))
+
+	require.Equal(t, []string{"docs/only-copy"}, ahead.syncBothWays().Pushed.Copied)
+	behind.pull()
+	behind.remove("docs/only-copy").push()
+	require.Equal(t, []string{"docs/only-copy"}, ahead.pull().Deleted, "it is distrusted only once")
 }

@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"path/filepath"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/session"
+	"github.com/bucketplane/bucketplane/controlplane"
 )
 
 // Resolution says which side of a conflict wins in [Service.Resolve].
@@ -37,9 +42,9 @@ type ResolveOptions struct {
 // A path that neither side knows is a failure that matches [controlplane.ErrNotFound]. One that
 // leads out of the directory gives [controlplane.ErrInvalidKey], before anything is done.
 func (s *Service) Resolve(ctx context.Context, o ResolveOptions) (Result, error) {
-	goal, work := plan.Pull, pull
+	goal := plan.Pull
 	if o.Keep == KeepLocal {
-		goal, work = plan.Push, push
+		goal = plan.Push
 	}
 	named, err := selectPaths(o.Paths)
 	switch {
@@ -48,23 +53,19 @@ func (s *Service) Resolve(ctx context.Context, o ResolveOptions) (Result, error)
 	case len(o.Paths) == 0:
 		return Result{}, errors.New("cachesync: ResolveOptions.Paths is required")
 	case err != nil:
-		return Result{}, s.describeFailure(ctx, string(goal), err)
+		return Result{}, fmt.Errorf("%s %s: %w", goal, s.runner.Dir, err)
 	}
-	return s.oneWay(ctx, goal, task{options: Options{DryRun: o.DryRun, Force: true, MaxDelete: o.MaxDelete}, needsDir: true, selected: named}, work)
+	return s.oneWay(ctx, goal, session.Task{DryRun: o.DryRun, Force: true, Limit: o.MaxDelete.limit, NeedsDir: true, Selected: named})
 }
 
-// failUnknownSelections names each selected path that is neither synced nor about to be, which
-// is most likely mistyped, or that is ignored.
-func failUnknownSelections(s *session, changes []*change) {
-	for _, name := range s.selected {
-		known := name == "." || s.state.Files[name].Exists() || s.state.HasFolder(name) || s.tree.StampOf(name) != ""
-		for _, c := range changes {
-			known = known || selection{name}.covers(c.Path)
+// selectPaths checks the paths that a user has named, and spells them as the sync does.
+func selectPaths(given []string) (named plan.Selection, err error) {
+	for _, spelt := range given {
+		name := path.Clean(filepath.ToSlash(spelt))
+		if spelt == "" || (name != "." && !paths.IsInside(name)) {
+			return nil, fmt.Errorf("%w: %.300q is not a path in the directory, relative to it", controlplane.ErrInvalidKey, spelt)
 		}
-		if s.rules.Ignores(name, false) {
-			s.report.fail(s.rules.Explain(name, false))
-		} else if !known {
-			s.report.fail(name, errNothingAt("the sync"))
-		}
+		named = append(named, name)
 	}
+	return named, nil
 }

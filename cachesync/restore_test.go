@@ -9,6 +9,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -86,5 +87,35 @@ func TestRestoreFromTheTrashOfAMissingDirectoryIsAnError(t *testing.T) {
 		_, err := c.over(site.Open(t)).Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, DryRun: dryRun})
 		require.ErrorIs(t, err, fs.ErrNotExist)
 		require.NoDirExists(t, c.dir)
+	}
+}
+
+func TestARestoreOfWhatIsMissingSparesAFileThatAppearsMeanwhile(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	site.Upgrade(t, "infra") // its id is asked for after the files have been picked
+	_, c := memoryPair(t, site, files{"f": "0"})
+	c.remove("f").through(site, faultstore.Rule{Op: faultstore.List, Fault: after(func() { c.write(files{"f": "mine"}) })}).
+		restoreForReal(cachesync.RestoreOptions{})
+	require.Equal(t, files{"f": "mine"}, c.files())
+}
+
+func (c *cache) restoreForReal(o cachesync.RestoreOptions) {
+	_, err := c.Restore(c.t.Context(), o)
+	require.NoError(c.t, err)
+}
+
+func TestARestoreFromTheTrashWritesNeitherOnABareMountPointNorAReservedName(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	c, _ := cacheWithMount(t, site)
+	peer, _ := share(newMemoryCache(t, site.Open(t)), c, files{"mnt/deleted": "0", "mnt/kept": "0"})
+	peer.remove("mnt/deleted").push()
+	c.pull()
+	c.write(files{".bucketplane/trash/20000101T000000.000000000Z/_index/x": "1"}).memory.Mount(c.path("mnt"), memdisk.Volume{})
+	for _, named := range [][]string{nil, {"."}} {
+		_, err := c.Restore(t.Context(), cachesync.RestoreOptions{FromTrash: true, Paths: named})
+		require.ErrorContains(t, err, "mount point")
+		require.Empty(t, c.files())
 	}
 }

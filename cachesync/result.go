@@ -1,6 +1,12 @@
 package cachesync
 
-import "github.com/bucketplane/bucketplane/migrate"
+import (
+	"slices"
+
+	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/report"
+	"github.com/bucketplane/bucketplane/migrate"
+)
 
 // Result says what a pull, a push or a restore did, or on a dry run would do. Paths are
 // relative to the directory, separated by slashes, and sorted.
@@ -57,4 +63,33 @@ type Problem struct {
 	Path string
 	// Err says what is wrong.
 	Err error
+}
+
+func resultOf(done report.Outcome) Result {
+	r := Result{Copied: done.Copied, Deleted: done.Deleted, Conflicts: done.Conflicts(), Bytes: done.Bytes, Migration: done.Migration}
+	r.Warnings = problemsOf(done.Holds, plan.Warning, plan.Blocked)
+	r.Failures = problemsOf(done.Holds, plan.Failure)
+	if len(r.Conflicts) > 0 {
+		r.ConflictKinds = conflictKindsOf(done.Holds)
+	}
+	return r
+}
+
+func problemsOf(holds []plan.Hold, kinds ...plan.HoldKind) (problems []Problem) {
+	for _, hold := range holds {
+		if slices.Contains(kinds, hold.Kind) {
+			problems = append(problems, Problem{hold.Path, hold.Why})
+		}
+	}
+	return problems
+}
+
+func conflictKindsOf(holds []plan.Hold) map[string]ConflictKind {
+	kinds := map[string]ConflictKind{}
+	for _, hold := range holds {
+		if hold.Kind.IsConflict() {
+			kinds[hold.Path] = ConflictKind(hold.Kind)
+		}
+	}
+	return kinds
 }

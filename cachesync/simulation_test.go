@@ -12,16 +12,23 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 )
 
-// TestSimulation has three or four users edit and sync at once, in fake time, through kills,
-// lost replies and accidents. It checks that no edit is lost unless a user chose that, and
-// that the caches converge. BUCKETPLANE_SEED repeats one seed.
+// TestSimulation has three or four users edit, sync, watch, restore and repair at once, in fake time,
+// through kills, lost replies and accidents. It checks that no edit is lost unless a user chose that,
+// that no file which was always ignored reaches the bucket, that no part of a refused deletion does,
+// that a database is left whole, that a dry run lists what the real run then does, and that the caches
+// converge. BUCKETPLANE_SEED repeats one seed.
 func TestSimulation(t *testing.T) {
-	mustHappen := []string{"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts"}
+	mustHappen := []string{
+		"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts",
+		"watches", "slow deletions", "secrets", "secrets under the bucket's rules", "changes of rules", "vanished rules", "checkpoints",
+		"open databases", "files from the trash", "damage", "repaired paths", "rehearsed paths",
+	}
 	storm.EachSeed(t, 300, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)
 		w.run()
@@ -29,11 +36,15 @@ func TestSimulation(t *testing.T) {
 	})
 }
 
-var simulatedPaths = []string{"top", "logs/a", "logs/b", "other/c"}
+var (
+	plainPaths     = []string{"top", "logs/a", "logs/b", "other/c"}
+	simulatedPaths = slices.Concat(plainPaths, []string{databasePath, logPath, ignoreFile})
+)
 
 // run has rounds in which all users work at once, and accidents between them.
 func (w *world) run() {
 	var backup map[string]storedObject
+	w.prepare()
 	for round := range 3 {
 		var working sync.WaitGroup
 		for _, u := range w.users {
@@ -45,6 +56,7 @@ func (w *world) run() {
 			})
 		}
 		working.Wait()
+		w.users[w.random.IntN(len(w.users))].rehearse()
 		w.requireNothingLost()
 
 		switch accident := w.random.IntN(12); {
@@ -55,13 +67,22 @@ func (w *world) run() {
 			w.replaceBucket("wipes", nil)
 		case accident < 8 && backup != nil:
 			w.replaceBucket("restores", backup)
+		case accident >= 10 && !w.hasUnfinishedPush():
+			w.damageAndRepair()
 		}
 		// A backup from the middle of a push has objects without entries, and no sync mends those.
-		if !slices.ContainsFunc(w.users, func(u *user) bool { return strings.Contains(u.state(), `"journal"`) }) {
+		if !w.hasUnfinishedPush() {
 			backup = w.backUp()
 		}
 	}
 	w.requireConvergence()
+}
+
+func (w *world) hasUnfinishedPush() bool {
+	return slices.ContainsFunc(w.users, func(u *user) bool {
+		amendments, _ := disk.ReadFile(u.disk, u.path(".bucketplane/amendments.jsonl")) // there are mostly none
+		return strings.Contains(u.state()+string(amendments), `"journal"`)
+	})
 }
 
 // user is one person, with a cache.
@@ -73,7 +94,11 @@ type user struct {
 	// leftBehind are the files that a copy of a cache lacks, until its first sync. A file that
 	// is put in the place of one passes for an edit of it.
 	leftBehind files
+	// deliver is set during a watch.
+	deliver func(notify.Event)
 
+	// databases has each database and log that have been in the directory together. It is guarded by the world's lock.
+	databases map[[2]string]bool
 	// These are set for the length of one sync, and guarded by the world's lock.
 	faulty, forcing bool
 	requestsLeft    int // until it is killed; 0 if it is not to be
@@ -92,29 +117,57 @@ func (u *user) files() files {
 }
 
 func (u *user) act() {
-	w, path := u.world, simulatedPaths[u.random.IntN(len(simulatedPaths))]
-	switch action := u.random.IntN(10); {
-	case action < 3:
-		w.giveUp(u.files()[path])
-		w.giveUp(u.leftBehind[path])
-		u.write(files{path: w.newText(u, path)})
-	case action == 3:
-		w.giveUp(u.files()[path])
+	switch action := u.random.IntN(20); {
+	case action < 9:
+		u.edit()
+		if u.random.IntN(2) == 0 {
+			_, _ = u.sync(true, true, false)
+		}
+	case action < 16:
+		_, _ = u.sync(action >= 12, true, u.random.IntN(3) == 0) // a faulty sync may fail in any way
+	case action < 18:
+		u.watch()
+	case action == 18:
+		u.restoreFromTrash()
+	default:
+		u.repairBesideOthers()
+	}
+}
+
+// edit changes the directory.
+func (u *user) edit() {
+	w, path := u.world, plainPaths[u.random.IntN(len(plainPaths))]
+	switch action := u.random.IntN(8); {
+	case action >= 6 && w.hasDatabase:
+		u.useDatabase()
+	case action >= 4 && w.hasRules && u.random.IntN(2) == 0:
+		u.changeRules()
+	case action == 0 || action == 4:
+		u.replace(path, "")
 		w.note("deletions", "%s deletes %s", u.name, path)
-		u.remove(path)
-	case action == 4:
-		if to := simulatedPaths[u.random.IntN(len(simulatedPaths))]; u.files()[path] != "" && u.files()[to] == "" {
+	case action == 1:
+		if to := plainPaths[u.random.IntN(len(plainPaths))]; u.files()[path] != "" && u.files()[to] == "" {
 			w.note("renames", "%s renames %s to %s", u.name, path, to)
-			w.giveUp(u.files()[path]) // a peer may still replace it under its old name
-			w.giveUp(u.leftBehind[to])
-			u.write(files{to: u.files()[path]}).remove(path)
+			u.replace(to, u.files()[path])
+			u.replace(path, "") // a peer may still replace it under its old name
 		}
 	default:
-		_, _ = u.sync(action >= 7, true, u.random.IntN(3) == 0) // a faulty sync may fail in any way
-		return
+		u.replace(path, w.newText(u, path))
 	}
-	if u.random.IntN(2) == 0 {
-		_, _ = u.sync(true, true, false)
+}
+
+// replace gives up what is at a path, and writes a text there or, with none, deletes the file.
+func (u *user) replace(path, text string) {
+	u.world.giveUp(u.files()[path])
+	if text == "" {
+		u.remove(path)
+	} else {
+		u.world.giveUp(u.leftBehind[path])
+		u.write(files{path: text})
+	}
+	u.noteDatabase()
+	if u.deliver != nil && u.random.IntN(5) > 0 {
+		u.deliver(notify.Event{Path: path, Removed: text == "", Written: text != ""})
 	}
 }
 
@@ -136,10 +189,11 @@ func (u *user) sync(push, faulty, force bool) (cachesync.Result, error) {
 	return result, err
 }
 
-func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
-	w := u.world
-	w.mu.Lock()
-	u.faulty, u.forcing, u.dead, u.requestsLeft = faulty, force && push, false, 0
+// beginCall decides what will go wrong in the user's next call.
+func (u *user) beginCall(faulty, forcing bool) {
+	u.world.mu.Lock()
+	defer u.world.mu.Unlock()
+	u.faulty, u.forcing, u.dead, u.requestsLeft = faulty, forcing, false, 0
 	if faulty && u.random.IntN(4) == 0 {
 		if n := 3 + u.random.IntN(16); u.random.IntN(3) > 0 {
 			u.requestsLeft = n
@@ -147,7 +201,25 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 			u.memory.HaltAt(n)
 		}
 	}
-	w.mu.Unlock()
+}
+
+func (u *user) endCall() {
+	if u.memory.Resume() {
+		u.world.note("kills", "%s was killed", u.name)
+	}
+	u.noteDatabase()
+}
+
+func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
+	w := u.world
+	if force && !push && !w.allRulesHideSecrets {
+		u.remove(secretPath) // to force a pull is to accept the bucket's rules
+	}
+	before := u.files()
+	if faulty && before[databasePath] != "" && u.random.IntN(4) == 0 {
+		defer u.openDatabase()()
+	}
+	u.beginCall(faulty, force && push)
 
 	work, verb := (*cachesync.Service).Pull, "pulls"
 	if push {
@@ -156,12 +228,9 @@ func (u *user) attempt(push, faulty, force bool) (cachesync.Result, error) {
 	if faulty && !force && u.random.IntN(4) == 0 {
 		work, verb = syncingBothWays, "syncs"
 	}
-	before := u.files()
 	w.note(verb, "%s %s %v, force %t", u.name, verb, before, force)
 	result, err := work(u.Service, context.Background(), cachesync.Options{Force: force})
-	if u.memory.Resume() {
-		w.note("kills", "%s was killed", u.name)
-	}
+	u.endCall()
 	w.note("", "%s is done: %+v, %v", u.name, result, err)
 
 	if err == nil {
@@ -185,6 +254,9 @@ func syncingBothWays(s *cachesync.Service, ctx context.Context, _ cachesync.Opti
 
 // requireNothingLost checks that every text that nobody gave up is still somewhere.
 func (w *world) requireNothingLost() {
+	if len(w.violations) > 0 {
+		w.fail("%s", strings.Join(w.violations, "; "))
+	}
 	found := w.objects()
 	places := []files{found}
 	for _, u := range w.users {
@@ -199,8 +271,9 @@ func (w *world) requireNothingLost() {
 
 // requireConvergence stops the faults. Everyone then pushes, forcing any conflict, and pulls.
 func (w *world) requireConvergence() {
+	w.agreeOnRules()
 	for _, u := range w.users {
-		if w.counts["wipes"]+w.counts["restores"] > 0 { // an idle push would not notice another index
+		if w.wasReplaced || w.counts["damage"] > 0 { // an idle push would not notice another index, or a rebuilt shard
 			if _, err := u.sync(false, false, false); err != nil && !errors.Is(err, controlplane.ErrConflict) {
 				w.fail("%s cannot pull: %v", u.name, err)
 			}

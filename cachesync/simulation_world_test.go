@@ -35,16 +35,23 @@ type world struct {
 	// bucketWentBack says that the bucket lost commits in a way that a cache may be unable to
 	// notice. A text then counts as safe in a trash.
 	bucketWentBack bool
+	wasReplaced    bool
 	legacy         bool
 	// padding, if any, makes the texts of one path go in parts, and come in ranges.
 	padding string
+	// Some worlds have ignore rules, a database, or a folder that is only ever deleted by mistake.
+	hasRules, hasDatabase, hasBulk bool
+	// allRulesHideSecrets says that every ignore file lists the secret, and bucketHasRules that the
+	// bucket has had one all along.
+	allRulesHideSecrets, bucketHasRules bool
 
-	mu       sync.Mutex
-	wanted   map[string]string   // each text that nobody has given up, and its path
-	written  map[string][]string // all texts of each path
-	requests map[string]uint64
-	history  []func() string
-	counts   map[string]int
+	mu         sync.Mutex
+	wanted     map[string]string   // each text that nobody has given up, and its path
+	written    map[string][]string // all texts of each path
+	requests   map[string]uint64
+	history    []func() string
+	violations []string
+	counts     map[string]int
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -59,6 +66,10 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.legacy = w.random.IntN(4) == 0; w.legacy {
 		w.store(map[string]storedObject{"infra/.datastore-index.json": {data: `{"version":1,"entries":{}}`}})
 	}
+	w.hasRules = w.random.IntN(2) == 0
+	w.hasDatabase = w.random.IntN(2) == 0
+	w.hasBulk = w.random.IntN(6) == 0
+	w.allRulesHideSecrets = w.random.IntN(2) == 0
 	for range 3 {
 		w.users = append(w.users, w.newUser())
 	}
@@ -70,6 +81,8 @@ func (w *world) newUser() *user {
 	handle := faultstore.Open(w.bucket, controlplane.Options{Attempts: 2})
 	handle.Inject(faultstore.Rule{Fault: u.carry})
 	u.cache = newMemoryCache(w.t, handle.Datastore)
+	u.databases = map[[2]string]bool{}
+	u.SetRepairPause(10 * time.Second)
 	if u.random.IntN(2) == 0 {
 		u.SetStagePause(time.Millisecond)
 		u.FlushInBatches()
@@ -102,6 +115,12 @@ func (u *user) carry(ctx context.Context, r faultstore.Request, send func(contex
 	fault := luck.IntN(30)
 	if dead || (dies && fault%2 == 0) || (faulty && fault == 0) {
 		return dropped
+	}
+	if r.Key == "infra/"+secretPath && rig.Call(r).Mutates() {
+		w.violate("%s uploads a file that was always ignored", u.name)
+	}
+	if strings.HasPrefix(r.Key, "infra/bulk/") && r.Op == faultstore.Delete {
+		w.violate("%s sends a part of a deletion that is over the limit", u.name)
 	}
 	var overwritten string
 	if path, ok := strings.CutPrefix(r.Key, "infra/"); ok && forcing && rig.Call(r).Mutates() {
@@ -142,6 +161,9 @@ func (w *world) newText(u *user, path string) string {
 	if path == simulatedPaths[1] {
 		text += w.padding
 	}
+	if path == databasePath {
+		text = database(text)
+	}
 	if len(old) > 0 && u.random.IntN(3) == 0 {
 		text, event = old[u.random.IntN(len(old))], "bytes that came back"
 	} else {
@@ -167,7 +189,8 @@ func (w *world) copyCache() {
 	from, to := w.users[w.random.IntN(len(w.users))], w.newUser()
 	to.write(from.everything())
 	to.leftBehind = files{}
-	for _, path := range simulatedPaths {
+	maps.Copy(to.databases, from.databases)
+	for _, path := range plainPaths {
 		if w.random.IntN(2) == 0 {
 			to.leftBehind[path] = to.files()[path]
 			to.remove(path)
@@ -214,12 +237,19 @@ func (w *world) replaceBucket(event string, backup map[string]storedObject) {
 		require.NoError(w.t, w.raw.Delete(context.Background(), key, driver.DeleteOptions{}))
 	}
 	w.store(backup)
-	maps.DeleteFunc(w.wanted, func(text, path string) bool {
-		return !slices.ContainsFunc(w.users, func(u *user) bool { return u.files()[path] == text })
-	})
+	w.wasReplaced = true
+	w.giveUpWhatOnlyTheBucketHad("")
+	w.loseBucketsRules()
 	// A legacy index gets its id last, so a cache may have synced it and know none.
 	w.bucketWentBack = w.bucketWentBack || backup != nil || w.legacy
 	w.note(event, "someone %s the bucket", event)
+}
+
+// giveUpWhatOnlyTheBucketHad is for one path, or with none for all.
+func (w *world) giveUpWhatOnlyTheBucketHad(only string) {
+	maps.DeleteFunc(w.wanted, func(text, path string) bool {
+		return (only == "" || path == only) && !slices.ContainsFunc(w.users, func(u *user) bool { return u.files()[path] == text })
+	})
 }
 
 func isRefusalOfTheIndex(err error) bool {
@@ -245,6 +275,14 @@ func (w *world) note(event, format string, args ...any) { // any: as for fmt
 		w.counts[event]++
 	}
 	w.history = append(w.history, func() string { return fmt.Sprintf(format, args...) })
+}
+
+// violate fails the seed at the end of the round. Any goroutine may call it.
+func (w *world) violate(format string, args ...any) { // any: as for fmt
+	w.note("", "VIOLATION: "+format, args...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.violations = append(w.violations, fmt.Sprintf(format, args...))
 }
 
 func (w *world) fail(format string, args ...any) { // any: as for fmt

@@ -2,21 +2,20 @@ package cachesync
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
-	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
-	"github.com/bucketplane/bucketplane/internal/text"
+	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/report"
 )
 
 // StatusOptions tune [Service.Status].
 type StatusOptions struct {
 	// Verify also compares the index with the objects. That lists the whole namespace, and
-	// asks about each object that has changed since this directory synced it.
+	// asks about each object that has changed since this directory synced it, or has the wrong
+	// size. With [Config].Checksum it downloads each object, and checks its bytes.
 	Verify bool
 }
 
@@ -49,56 +48,26 @@ type Changes struct{ Added, Edited, Deleted []string }
 // Conflicts give no error. If it finds damage, it returns the status together with an error
 // that matches [ErrNeedsRepair].
 func (s *Service) Status(ctx context.Context, o StatusOptions) (Status, error) {
-	var status Status
-	var r reports
-	t := SyncOptions{DryRun: true}.task()
-	t.onlyLooks, t.needsDir = true, true
-	err := s.inSession(ctx, t, &r.pulled, func(ctx context.Context, s *session) error {
-		status.LastSyncAt = s.store.LastSync()
-		if o.Verify {
-			found, err := survey(ctx, s)
-			if err != nil {
-				return err
-			}
-			status.Damage = found.damage()
-		}
-		if s.rules.ID != "" {
-			s.state.ForgetCaughtUp() // so that the bucket's ignored files are seen too
-		}
-		err := pullThenPush(ctx, s, &r)
-		status.describe(s, &r)
-		return err
-	})
-	if len(status.Damage) > 0 && (err == nil || errors.Is(err, ErrNeedsRepair)) {
-		err = sentinel.Mark(ErrNeedsRepair, fmt.Errorf("the bucket is damaged at %s: run repair in a directory that has the files", text.Some(pathsOfProblems(status.Damage))))
+	found, err := s.runner.Status(ctx, SyncOptions{}.task().Limit, o.Verify)
+	holds := report.Distinct(slices.Concat(found.Pulled.Holds, found.Pushed.Holds))
+	status := Status{
+		Local: changesIn(found.Pushed), Remote: changesIn(found.Pulled), ConflictKinds: conflictKindsOf(holds),
+		Skipped: problemsOf(holds, plan.Skipped), Failures: problemsOf(holds, plan.Failure), Damage: problemsOf(holds, plan.Damaged),
+		LastSyncAt: found.LastSyncAt,
 	}
-	return status, s.describeFailure(ctx, "status", err)
-}
-
-func (status *Status) describe(s *session, r *reports) {
-	pulled, pushed := r.pulled.finish(), r.pushed.finish()
-	status.Remote, status.Local = changesIn(pulled, s), changesIn(pushed, s)
-	status.ConflictKinds = map[string]ConflictKind{}
-	maps.Copy(status.ConflictKinds, pulled.ConflictKinds)
-	maps.Copy(status.ConflictKinds, pushed.ConflictKinds)
 	status.Conflicts = slices.Sorted(maps.Keys(status.ConflictKinds))
-
-	status.Skipped = distinctProblems(r.pulled.skipped, r.pushed.skipped)
-	skipped := paths.Set{}
-	for _, problem := range status.Skipped {
-		skipped[problem.Path] = true
-	}
-	status.Warnings = slices.DeleteFunc(distinctProblems(pulled.Warnings, pushed.Warnings), func(p Problem) bool { return skipped[p.Path] })
-	status.Failures = distinctProblems(pulled.Failures, pushed.Failures)
+	skipped := paths.SetOf(report.PathsOf(holds, plan.Skipped))
+	status.Warnings = slices.DeleteFunc(problemsOf(holds, plan.Warning, plan.Blocked), func(p Problem) bool { return skipped[p.Path] })
+	return status, err
 }
 
-func changesIn(dryRun Result, s *session) Changes {
-	c := Changes{Deleted: dryRun.Deleted}
-	for _, path := range dryRun.Copied {
-		if s.state.Files[path].Exists() {
-			c.Edited = append(c.Edited, path)
-		} else {
+func changesIn(planned report.Outcome) Changes {
+	c := Changes{Deleted: planned.Deleted}
+	for _, path := range planned.Copied {
+		if planned.Added[path] {
 			c.Added = append(c.Added, path)
+		} else {
+			c.Edited = append(c.Edited, path)
 		}
 	}
 	return c

@@ -46,7 +46,7 @@ func TestPullsAndPushesAreTracedAndCounted(t *testing.T) {
 
 	var collected metricdata.ResourceMetrics
 	require.NoError(t, reader.Collect(t.Context(), &collected))
-	sums, succeeded := map[string]int64{}, []string{}
+	sums, succeeded := map[string]int64{}, map[string]bool{}
 	for _, m := range collected.ScopeMetrics[0].Metrics {
 		switch data := m.Data.(type) {
 		case metricdata.Sum[int64]:
@@ -57,7 +57,7 @@ func TestPullsAndPushesAreTracedAndCounted(t *testing.T) {
 			}
 		case metricdata.Gauge[int64]:
 			for _, point := range data.DataPoints {
-				succeeded = append(succeeded, m.Name+" "+point.Attributes.Encoded(attribute.DefaultEncoder()))
+				succeeded[m.Name+" "+point.Attributes.Encoded(attribute.DefaultEncoder())] = point.Value > 0
 			}
 		}
 	}
@@ -67,5 +67,5 @@ func TestPullsAndPushesAreTracedAndCounted(t *testing.T) {
 		"bucketplane.sync.bytes direction=push": 5, "bucketplane.sync.conflicts direction=push": 0,
 		"bucketplane.sync.bytes direction=pull": 3, "bucketplane.sync.conflicts direction=pull": 1,
 	}, sums)
-	require.Equal(t, []string{"bucketplane.sync.last_success direction=push"}, succeeded)
+	require.Equal(t, map[string]bool{"bucketplane.sync.last_success direction=push": true, "bucketplane.sync.last_success direction=pull": false}, succeeded)
 }

@@ -3,6 +3,7 @@ package cachesync_test
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -103,12 +104,7 @@ func TestAboveItsSizeTheTrashLosesItsOldestRunsButNeverTheLatest(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	a, b := pair(t, site, files{"f": "0"})
-	plantRun := func(age time.Duration, size int64) string {
-		name := ".bucketplane/trash/" + time.Now().UTC().Add(-age).Format("20060102T150405.000000000Z") + "/large"
-		require.NoError(t, os.Truncate(b.write(files{name: ""}).path(name), size)) // sparse
-		return b.path(name)
-	}
-	oldest, older := plantRun(2*time.Hour, 600<<20), plantRun(time.Hour, 600<<20)
+	oldest, older := b.plantInTrash(2*time.Hour, "large", 600<<20), b.plantInTrash(time.Hour, "large", 600<<20)
 	a.write(files{"f": "1"}).push()
 	b.pull()
 	require.NoFileExists(t, oldest)
@@ -156,4 +152,30 @@ func TestATrashThatCannotBeUsedFailsNoPull(t *testing.T) {
 	a.write(files{"f": "1"}).push()
 	requireWarned(t, b.write(files{".bucketplane/trash": "a file"}).pull(), "f", "no copy of it is kept")
 	require.Equal(t, files{"f": "1"}, b.files())
+}
+
+// plantInTrash gives the trash a file that takes no room on the disk.
+func (c *cache) plantInTrash(age time.Duration, path string, size int64) string {
+	name := ".bucketplane/trash/" + time.Now().UTC().Add(-age).Format("20060102T150405.000000000Z") + "/" + path
+	require.NoError(c.t, os.Truncate(c.write(files{name: ""}).path(name), size))
+	return c.path(name)
+}
+
+func TestAFileThatKeepsChangingDoesNotPushADeletedOneOutOfTheTrash(t *testing.T) {
+	t.Parallel()
+	a, b := pair(t, rig.New(t, rig.Memory), files{"f": "0"})
+	deleted := b.plantInTrash(time.Hour, "thesis", 1000)
+	var logs []string
+	for i := range 18 {
+		logs = append(logs, b.plantInTrash(time.Duration(30-i)*time.Minute, "logs/app.log", 60<<20))
+	}
+	a.write(files{"f": "1"}).push()
+	require.Empty(t, b.pull().Warnings)
+	require.FileExists(t, deleted)
+	require.NoDirExists(t, filepath.Dir(filepath.Dir(logs[0])))
+	require.FileExists(t, logs[1])
+
+	b.plantInTrash(time.Minute, "film", 1<<30-100)
+	a.write(files{"f": "2"}).push()
+	requireWarned(t, b.pull(), ".bucketplane/trash", `last copy of "thesis", "logs/app.log"`)
 }

@@ -52,32 +52,41 @@ func (*source) Close() {}
 func underWatch(t *testing.T, f files, room int, test func(*testing.T, *watched)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		w := &watched{site: rig.New(t, rig.Memory)}
-		w.peer, w.cache = memoryPair(t, w.site, f)
-		w.handle = faultstore.Open(w.site.Open(t), controlplane.Options{})
-		w.handle.Inject(faultstore.Rule{Fault: faultstore.Delay(20 * time.Millisecond)})
-		w.cache = w.over(w.handle.Datastore)
-		w.SetNotifications(func(_ string, deliver func(notify.Event)) (notify.Source, error) {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.deliver = deliver
-			return &source{room}, nil
-		})
-		ctx, cancel := context.WithCancel(t.Context())
-		ended := make(chan error, 1)
-		go func() {
-			ended <- w.Watch(ctx, cachesync.WatchOptions{Poll: poll, OnSync: func(r cachesync.SyncResult, err error) {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.results, w.lastErr = append(w.results, r), err
-			}})
-		}()
-		w.stop = sync.OnceValue(func() error { cancel(); return <-ended })
-		defer func() { require.ErrorIs(t, w.stop(), context.Canceled) }()
-		wait(time.Second)
+		site := rig.New(t, rig.Memory)
+		peer, c := memoryPair(t, site, f)
+		w := startWatch(t, site, c, room)
+		w.peer = peer
+		defer w.end()
 		test(t, w)
 	})
 }
+
+// startWatch returns a second after the watch has begun.
+func startWatch(t *testing.T, site *rig.Site, c *cache, room int) *watched {
+	w := &watched{site: site, handle: faultstore.Open(site.Open(t), controlplane.Options{})}
+	w.handle.Inject(faultstore.Rule{Fault: faultstore.Delay(20 * time.Millisecond)})
+	w.cache = c.over(w.handle.Datastore)
+	w.SetNotifications(func(_ string, deliver func(notify.Event)) (notify.Source, error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.deliver = deliver
+		return &source{room}, nil
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() {
+		ended <- w.Watch(ctx, cachesync.WatchOptions{Poll: poll, OnSync: func(r cachesync.SyncResult, err error) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.results, w.lastErr = append(w.results, r), err
+		}})
+	}()
+	w.stop = sync.OnceValue(func() error { cancel(); return <-ended })
+	wait(time.Second)
+	return w
+}
+
+func (w *watched) end() { require.ErrorIs(w.t, w.stop(), context.Canceled) }
 
 const roomy = math.MaxInt
 

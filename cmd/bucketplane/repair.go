@@ -26,13 +26,15 @@ func (a *app) repair() *cobra.Command {
 		Long: `Put back the objects, index entries and shards that the bucket has lost and DIR has,
 and index the objects that have no entry. It uploads only the very bytes that were
 lost, deletes nothing, and changes no file in DIR. What it cannot mend is named,
-and gives status 1: another directory may have it.`,
+and gives status 1: another directory may have it. What may be a push under way is
+mended only if it is the same 10 s later.`,
 		Example: `  bucketplane --namespace infra repair --dry-run ./cache
   bucketplane --namespace infra repair ./cache`,
 		Args: arguments(1, 1),
 	}
 	flags := addSyncFlags(cmd)
 	flags.addDryRun(cmd)
+	cmd.Flags().BoolVar(&flags.config.Checksum, "checksum", false, "download every object, and check its bytes")
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
 		flags.noBar = true
 		service, err := a.service(flags, args[0])

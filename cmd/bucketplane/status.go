@@ -45,7 +45,7 @@ sync. Differences and conflicts give status 0; damage gives 1.`,
 	}
 	flags := addSyncFlags(cmd)
 	flags.addChecksum(cmd)
-	verify := cmd.Flags().Bool("verify", false, "also compare the bucket's index with its objects")
+	verify := cmd.Flags().Bool("verify", false, "also compare the bucket's index with its objects, and with --checksum download those to check their bytes")
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
 		service, err := a.service(flags, args[0])
 		if err != nil {

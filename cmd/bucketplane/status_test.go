@@ -28,7 +28,8 @@ func TestAfterRemovingEverythingSyncRefusesStatusExplainsAndRestoreUndoes(t *tes
 		all[fmt.Sprint("docs/", i)] = fmt.Sprint(i)
 	}
 	dir, peer := tree(t, all), t.TempDir()
-	succeed(t, url, "sync", dir)
+	require.Regexp(t, `^Warnings:\n.*the namespace is new`, succeed(t, url, "status", peer))
+	requireExit(t, run(t, url, "sync", dir), 0, "warning: the namespace is new")
 	succeed(t, url, "sync", peer)
 	require.Regexp(t, `^In step with the bucket.\nLast complete sync: 2`, succeed(t, url, "status", dir))
 
@@ -49,7 +50,7 @@ func TestStatusAndRepairPrintWhatTheyFind(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t, rig.Directory)
 	dir := tree(t, files{"lost": "1", ".env": "secret"})
-	succeed(t, site.URL(), "sync", "--exclude", ".env", "--concurrency", "1", "--checksum", dir)
+	requireExit(t, run(t, site.URL(), "sync", "--exclude", ".env", "--concurrency", "1", "--checksum", dir), 0, "is new")
 	site.Remove(t, "lost")
 
 	verified := run(t, site.URL(), "status", "--verify", "--exclude", ".env", "--json", dir)

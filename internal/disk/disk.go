@@ -31,6 +31,8 @@ type FS interface {
 	TryLock(name string) (io.Closer, error)
 	// HasRangeLock reports whether another process holds a lock on some of a file's bytes.
 	HasRangeLock(name string) bool
+	// FreeBytes tells how much more this user may write in a folder, if the system does.
+	FreeBytes(folder string) (bytes int64, known bool)
 	// OpenVolume opens the file system that the top folder is on, if that can be flushed as a whole.
 	OpenVolume() (Volume, error)
 	// Close gives up a confined folder.

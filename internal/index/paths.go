@@ -1,6 +1,7 @@
 package index
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
@@ -85,6 +86,20 @@ func IDKey(id string) string { return idPrefix + id }
 func ParseIDKey(key string) (id string, ok bool) {
 	id, ok = strings.CutPrefix(key, idPrefix)
 	return id, ok && id != "" && !strings.ContainsAny(id, "./")
+}
+
+const rebuildPrefix = layout.IndexFolder + "rebuilt-"
+
+// RebuildKey returns the key that tells of one rebuilding of a shard, relative to its namespace.
+// The shard's name is hashed, since it may leave no room in a key.
+func RebuildKey(shard, id string) string {
+	return fmt.Sprintf("%s%.16x-%s", rebuildPrefix, sha256.Sum256([]byte(shard)), id)
+}
+
+// ParseRebuildKey splits what [RebuildKey] returns into the key for an empty id, and the id.
+func ParseRebuildKey(key string) (withoutID, id string, ok bool) {
+	split := strings.LastIndex(key, "-") + 1
+	return key[:split], key[split:], strings.HasPrefix(key, rebuildPrefix)
 }
 
 // SwampEditsUnindexed reports whether swamp, when it edits a file, changes only its object.

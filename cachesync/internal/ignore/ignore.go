@@ -19,7 +19,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 )
 
-// File is the name of the file of patterns, at the top of the directory.
+// File is the name of the file of patterns, in the directory or in one of its folders.
 const File = ".bucketplaneignore"
 
 // MostBytes is the limit for that file.
@@ -30,7 +30,16 @@ type Rules struct {
 	matchers []*gitignore.Matcher // a path is ignored if any of them says so
 	// ID differs whenever the rules may. It is empty if there are none.
 	ID string
+	// ListsItself says that the file ignores itself, and so is this directory's own.
+	ListsItself bool
 }
+
+// ownPrefix starts the ID of rules whose file lists itself.
+const ownPrefix = "own:"
+
+// HadOwnFile reports whether an ID is that of rules whose file listed itself. Such a file is
+// not synced, so nothing else tells later that it was there.
+func HadOwnFile(id string) bool { return strings.HasPrefix(id, ownPrefix) }
 
 // Parse returns the rules of the file's bytes and of further patterns, which take precedence.
 // It refuses what could never match, since the file that it was meant for would be uploaded.
@@ -42,6 +51,7 @@ func Parse(file []byte, patterns []string) (Rules, error) {
 	more := strings.Join(patterns, "\n")
 	matcher := gitignore.New("")
 	matcher.AddPatternsWithSource(text, "", File)
+	listsItself := matcher.MatchPath(File, false)
 	matcher.AddPatterns([]byte(more), "")
 
 	err = errors.Join(err, checkFile(string(text)), checkPatterns(patterns))
@@ -51,7 +61,11 @@ func Parse(file []byte, patterns []string) (Rules, error) {
 	if err != nil {
 		return Rules{}, sentinel.Mark(sentinel.ErrInvalidIgnore, err)
 	}
-	return Rules{[]*gitignore.Matcher{matcher}, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, string(text), "\x00", more)))}, nil
+	id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, string(text), "\x00", more)))
+	if listsItself {
+		id = ownPrefix + id
+	}
+	return Rules{[]*gitignore.Matcher{matcher}, id, listsItself}, nil
 }
 
 func checkFile(text string) error {
@@ -90,7 +104,7 @@ func (r Rules) And(others Rules) Rules {
 	if strings.Contains(r.ID, others.ID) {
 		return r
 	}
-	return Rules{slices.Concat(r.matchers, others.matchers), r.ID + "+" + others.ID}
+	return Rules{slices.Concat(r.matchers, others.matchers), r.ID + "+" + others.ID, r.ListsItself}
 }
 
 // Explain returns the outermost part of an ignored path that is ignored, and the reason.

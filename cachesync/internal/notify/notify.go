@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -30,34 +31,65 @@ type Source interface {
 	Close()
 }
 
+// watcher is the part of fsnotify's that a source calls.
+type watcher interface {
+	Add(name string) error
+	Remove(name string) error
+	Close() error
+}
+
 // system is a Source of the operating system's notifications.
 type system struct {
 	dir     string
-	watcher *fsnotify.Watcher
+	watcher watcher
 	running sync.WaitGroup
 
 	mu      sync.Mutex
 	folders paths.Set
 }
 
+// mostQueued bounds the events that wait to be translated. With more, anything may have changed.
+const mostQueued = 16_384
+
 // Open starts a source that watches nothing yet. deliver is called for each event, and must not wait.
 func Open(dir string, deliver func(Event)) (Source, error) {
-	watcher, err := fsnotify.NewWatcher()
+	w, err := fsnotify.NewWatcher()
 	if err != nil {
 		return nil, err
 	}
-	s := &system{dir: dir, watcher: watcher, folders: paths.Set{}}
+	return start(dir, w, w.Events, w.Errors, deliver), nil
+}
+
+// start drains the events in a goroutine that neither locks nor calls the watcher. On Windows, a
+// call waits for the goroutine that sends the events, so it would wait for ever otherwise.
+func start(dir string, w watcher, events <-chan fsnotify.Event, failures <-chan error, deliver func(Event)) Source {
+	s := &system{dir: dir, watcher: w, folders: paths.Set{}}
+	queue := make(chan fsnotify.Event, mostQueued)
+	var overflowed atomic.Bool
 	s.running.Go(func() {
-		for event := range watcher.Events {
-			deliver(s.translate(event))
+		defer close(queue)
+		for event := range events {
+			select {
+			case queue <- event:
+			default:
+				overflowed.Store(true)
+			}
 		}
 	})
 	s.running.Go(func() {
-		for range watcher.Errors { // such as an overflow of the system's queue
+		for event := range queue {
+			deliver(s.translate(event))
+			if len(queue) == 0 && overflowed.Swap(false) {
+				deliver(Event{Path: "."})
+			}
+		}
+	})
+	s.running.Go(func() {
+		for range failures { // such as an overflow of the system's queue
 			deliver(Event{Path: "."})
 		}
 	})
-	return s, nil
+	return s
 }
 
 func (s *system) Watch(folder string) error {

@@ -23,13 +23,20 @@ const (
 	Trash       = StateFolder + "/trash"
 )
 
-// NeverSynced reports whether a file, or a folder if the path ends in a slash,
-// stays out of the sync both ways. The state's folder is matched in any case,
-// since the file system may be.
+// NeverSynced reports whether a file, or a folder if the path ends in a slash, stays out of
+// the sync both ways. A state's folder does so at any depth, since one synced directory may lie
+// inside another. Its name is matched in any case, as the file system may do.
 func NeverSynced(path string) bool {
-	top, _, _ := strings.Cut(path, "/")
-	return strings.EqualFold(top, StateFolder) || index.NeverSynced(path)
+	for folder := range Parents(path) {
+		if strings.EqualFold(Name(folder), StateFolder) {
+			return true
+		}
+	}
+	return strings.EqualFold(path, StateFolder) || index.NeverSynced(path)
 }
+
+// Name returns the last segment of a path.
+func Name(path string) string { return path[strings.LastIndex(path, "/")+1:] }
 
 // IsInside reports whether a path names something in the directory on this system.
 func IsInside(path string) bool {
@@ -67,6 +74,15 @@ func TopFolder(path string) string {
 
 // Set is a set of paths.
 type Set map[string]bool
+
+// SetOf returns the set of some paths.
+func SetOf(paths []string) Set {
+	set := make(Set, len(paths))
+	for _, path := range paths {
+		set[path] = true
+	}
+	return set
+}
 
 // Covers reports whether the set holds a path, or a folder that it is in.
 func (s Set) Covers(path string) bool {

@@ -1,58 +1,27 @@
 package plan
 
-import "strings"
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
-// Destinations holds the places that deleted files may have been moved to.
-type Destinations struct{ hashes, names map[string]bool }
-
-// NewDestinations returns an empty set.
-func NewDestinations() Destinations { return Destinations{map[string]bool{}, map[string]bool{}} }
-
-// AddBytes notes a file that was written. An empty one has nothing to lose.
-func (d Destinations) AddBytes(sha256 string, size int64) {
-	if size > 0 {
-		d.hashes[sha256] = true
-	}
-}
-
-// AddName notes the path of a new file.
-func (d Destinations) AddName(path string) { d.names[fileName(path)] = true }
-
-// MayHold reports whether a deleted file may live on among the destinations: with its
-// bytes under any name, or edited, under its name in another folder.
-func (d Destinations) MayHold(path, sha256 string) bool {
-	return d.hashes[sha256] || d.names[fileName(path)]
-}
-
-func fileName(path string) string { return path[strings.LastIndex(path, "/")+1:] }
-
-// Lost returns how many files a sync takes away. deleted and copied are hashes: a file whose
-// bytes are copied to another name was only renamed.
-func Lost(deleted, copied []string) (lost int) {
-	arrived := make(map[string]int, len(copied))
-	for _, hash := range copied {
-		arrived[hash]++
-	}
-	for _, hash := range deleted {
-		if arrived[hash]--; arrived[hash] < 0 {
-			lost++
-		}
-	}
-	return lost
-}
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
+)
 
 // Limit bounds how many files a sync may take away on one side.
 type Limit struct {
-	Unit Unit
-	Most int
+	Measure Measure
+	Most    int
 }
 
-// Unit says what a limit counts.
-type Unit int
+// Measure says what a limit counts.
+type Measure int
 
-// The units.
+// The measures.
 const (
-	Unlimited Unit = iota
+	Unlimited Measure = iota
 	Files
 	Percent
 	MassDeletion // more than half of 20 or more files, whatever Most says
@@ -60,7 +29,7 @@ const (
 
 // IsExceeded reports whether losing so many of the synced files is over the limit.
 func (l Limit) IsExceeded(lost, synced int) bool {
-	switch l.Unit {
+	switch l.Measure {
 	case Files:
 		return lost > max(l.Most, 0)
 	case Percent:
@@ -69,4 +38,160 @@ func (l Limit) IsExceeded(lost, synced int) bool {
 		return synced >= 20 && 2*lost > synced
 	}
 	return false
+}
+
+// tally is what it takes to tell a loss from a move.
+type tally struct {
+	synced int
+	// earlierCopies are the hashes of the synced files that came as copies, and stay.
+	earlierCopies []string
+}
+
+// lost returns the paths of the deleted files that are not made up for. Each copy of a file's
+// bytes, given by its hash, makes up for one.
+func (t tally) lost(deleted []*Step, copied []string) (lost []string) {
+	copies := map[string]int{}
+	for _, hash := range slices.Concat(copied, t.earlierCopies) {
+		copies[hash]++
+	}
+	for _, s := range deleted {
+		copies[s.SyncedAs]--
+		if copies[s.SyncedAs] < 0 {
+			lost = append(lost, s.Path)
+		}
+	}
+	return lost
+}
+
+// holdDeletionUnderWay waits for a deletion to end, so that the limit sees all of it. Other changes
+// go on. So does a sidecar's deletion if its database has changed, since the two belong together.
+func holdDeletionUnderWay(d *draft) {
+	if !d.DeletionUnderWay {
+		return
+	}
+	written := map[string][]*Step{}
+	for s := range d.free() {
+		written[s.Local.SHA256] = append(written[s.Local.SHA256], s)
+	}
+	for _, s := range written[""] {
+		if main := d.step(paths.DatabaseOf(s.Path)); !d.isInDatabase(s) || main == nil || main.Held {
+			s.HoldBack()
+			noteCopies(written[s.Base.SHA256])
+			delete(written, s.Base.SHA256)
+		}
+	}
+}
+
+// limitIncomingDeletions refuses a pull that would delete too many of the directory's files.
+func limitIncomingDeletions(d *draft) {
+	var deleted []*Step
+	var copied []string
+	for s := range d.free() {
+		if s.Entry.Exists() {
+			copied = append(copied, s.Entry.SHA256)
+		} else if s.Found != "" {
+			deleted = append(deleted, s)
+		}
+	}
+	d.limit(deleted, copied, "have been deleted in the bucket, and would be deleted here",
+		"To accept that, run the same command with --max-delete 100%. The files then go to the trash, and restore --from-trash undoes the deletion")
+}
+
+// limitOutgoingDeletions refuses a push that would delete too many of the bucket's files. It
+// does not count those that are gone there already, or that an unfinished push set out to delete.
+func limitOutgoingDeletions(d *draft) {
+	var deleted []*Step
+	var copied []string
+	for s := range d.free() {
+		if s.Local.Exists() {
+			copied = append(copied, s.Local.SHA256)
+		} else if s.Base.Exists() && !s.Intent.Delete && !d.AsGoodAsPulled[s.Path] {
+			deleted = append(deleted, s)
+		}
+	}
+	d.limit(deleted, copied, "are missing here, and would be deleted in the bucket",
+		"To bring them back, run restore. To delete them, run the same command with --max-delete 100%")
+}
+
+// MayRefusePush is a quick test, which needs no file read. If it is false, the limit allows the push.
+func MayRefusePush(s *Snapshot) bool {
+	missing := 0
+	for _, c := range s.Changes {
+		if c.Found == "" {
+			missing++
+		}
+	}
+	return s.Limit.IsExceeded(missing, s.Synced)
+}
+
+func (d *draft) limit(deleted []*Step, copied []string, what, advice string) {
+	if len(deleted) == 0 {
+		return
+	}
+	for path, base := range d.Bases {
+		if base.IsCopy && d.step(path) == nil {
+			d.plan.tally.earlierCopies = append(d.plan.tally.earlierCopies, base.SHA256)
+		}
+	}
+	slices.Sort(d.plan.tally.earlierCopies)
+	lost := d.plan.tally.lost(deleted, copied)
+	if !d.Limit.IsExceeded(len(lost), d.Synced) {
+		return
+	}
+	if folder := folderOfMost(lost); folder != "" {
+		advice += fmt.Sprintf(". Most of them are in %q: if that need not be synced, list it in .bucketplaneignore", folder)
+	}
+	if d.ForStatus {
+		d.tell(".", Warning, fmt.Errorf("%w for a sync: %d of %d files %s. %s", sentinel.ErrTooManyDeletions, len(lost), d.Synced, what, advice))
+		return
+	}
+	d.plan.Refusal = fmt.Errorf("%w: %d of %d files %s; none was. %s", sentinel.ErrTooManyDeletions, len(lost), d.Synced, what, advice)
+}
+
+// folderOfMost returns the innermost folder that has over three quarters of the files, if any
+// has. It does not go into a hidden one, such as .git, whose parts are of no use alone.
+func folderOfMost(files []string) (innermost string) {
+	counts := map[string]int{}
+	for _, file := range files {
+		for folder := range paths.Parents(file) {
+			counts[folder]++
+			if strings.HasPrefix(paths.Name(folder), ".") {
+				break
+			}
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(counts)) {
+		if 4*counts[folder] > 3*len(files) {
+			innermost = folder
+		}
+	}
+	return innermost
+}
+
+// WarnOfMassDeletion says so if the steps that were carried out have deleted most of the files,
+// and how to undo that.
+func (p *Plan) WarnOfMassDeletion(done []*Step) []Hold {
+	var deleted []*Step
+	var copied []string
+	for _, s := range done {
+		switch {
+		case s.Deletes():
+			deleted = append(deleted, s)
+		case s.Action == Upload:
+			copied = append(copied, s.Local.SHA256)
+		case s.Action == Download:
+			copied = append(copied, s.Entry.SHA256)
+		}
+	}
+	lost := len(p.tally.lost(deleted, copied))
+	if p.ForStatus || !(Limit{Measure: MassDeletion}).IsExceeded(lost, p.tally.synced) {
+		return nil
+	}
+	undo := "restore --from-trash brings them back"
+	if p.Goal == Push {
+		undo = "if that is a mistake, run restore --from-trash in a directory that pulls it, or keep one that has not"
+	} else if p.NoTrash {
+		undo = "the trash is off"
+	}
+	return []Hold{{".", Warning, fmt.Errorf("this %s deletes %d of %d files; %s", p.Goal, lost, p.tally.synced, undo)}}
 }

@@ -1,155 +1,237 @@
-// Package plan makes the sync's decisions. It does no I/O and reads no clock.
+// Package plan makes the sync's decisions. It does no I/O, reads no clock, and changes nothing
+// that it is given.
 //
-// [Next] decides one step for one path, and not a plan for the whole tree, because a
-// conditional write is itself an observation: when one fails, the caller asks again.
+// [Make] turns a [Snapshot] into a [Plan], by going through the rules of the snapshot's goal in
+// order. A rule can hold a path back, and no later rule can let it go again, so that one feature
+// cannot undo another. Some facts cost a request or the reading of a file. A snapshot starts
+// without those, and a rule that needs one ends the planning with a [Question]. The caller adds
+// the answer to the snapshot, and makes the plan again.
 package plan
 
-// Kind says what a side holds at a path.
-type Kind int
-
-// The kinds of side.
-const (
-	NotLookedAt Kind = iota // the bucket has not been asked yet
-	Absent
-	File
-	Inherited  // the namespace has no object, and the root has the one from before the upgrade
-	Unreadable // the local side cannot be read, or must be left alone for another reason
+import (
+	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
+	"github.com/bucketplane/bucketplane/cachesync/internal/state"
+	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 )
 
-// Side is the base, the local file, the index entry or the object of a path.
-type Side struct {
-	Kind Kind
-	// SHA256 is set for a File and for what is Inherited. An old entry may lack it.
-	SHA256 string
+// rules has the rules of each goal, in order. Those before a question spare it the paths that
+// they hold back.
+var rules = map[Goal][]func(*draft){
+	Pull: {
+		noteNewNamespace, notePassedOver, distrustRebuiltShards, distrustMovedRootCopies, dropWhatHasNoNews, dropIgnored,
+		dropOtherNamespaces, holdUnusableEntries, holdLeftOut, failUnknownSelections, holdVanishedIgnoreFile, limitIncomingDeletions,
+		askForFiles, holdUnreadableFiles, distrustStamps,
+		askForObjects, decideEach,
+		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock,
+		notePulledCopies, addGitFolders, orderIncoming,
+	},
+	Push: {
+		notePassedOver, noteScanProblems, holdIgnored, holdUnusableNames, holdLeftOut, failUnknownSelections,
+		holdVanishedIgnoreFile, holdWhatSubfoldersIgnore,
+		askForFiles, holdUnreadableFiles, dropUntouched, holdFoldedNames, holdDeletionUnderWay, limitOutgoingDeletions,
+		askForEntries, dropOtherNamespaces, holdWhatTheBucketIgnores, holdDivergedDatabases, warnOfRootCopies,
+		askForObjects, decideEach,
+		holdDatabasesTogether, holdWhatEntriesBlock, orderOutgoing, tieMoves, dropHeld,
+	},
+	Restore: {
+		pickWhatToRestore, dropOtherNamespaces, holdUnusableEntries, holdLeftOut,
+		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, distrustStamps,
+		askForObjects, decideEach,
+		holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+	},
+	RestoreFromTrash: {
+		pickWhatToRestore, holdLeftOut,
+		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, takeLatestFromTrash,
+		keepDatabasesOfOneMoment, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+	},
+	Verify: {askForEveryObject, dropSound, listDamage},
+	Repair: {askForEveryObject, dropSound, holdFreshDamage, askForFiles, mendEach, rebuildIndex, dropHeld},
 }
 
-// Holding returns the side that holds the bytes with that hash, or with no hash nothing.
-func Holding(sha256 string) Side {
-	if sha256 == "" {
-		return Side{Kind: Absent}
+// Make returns the plan for a snapshot. A plan that has a question or a refusal has no steps.
+func Make(s *Snapshot) Plan {
+	d := newDraft(s)
+	for _, rule := range rules[s.Goal] {
+		rule(d)
+		if d.plan.Question.Topic != "" {
+			return Plan{Question: d.plan.Question}
+		}
+		if d.plan.Refusal != nil {
+			return Plan{Refusal: d.plan.Refusal, Holds: d.plan.Holds}
+		}
 	}
-	return Side{File, sha256}
+	return d.finish()
 }
 
-func (s Side) exists() bool { return s.Kind == File || s.Kind == Inherited }
+// Plan is all that one direction of a call will do, and all that it will leave undone.
+type Plan struct {
+	Request
+	// Question, if it has a topic, must be answered before there can be a plan.
+	Question Question
+	// Refusal, if set, is why nothing may be done.
+	Refusal error
 
-func same(a, b Side) bool { return a.exists() == b.exists() && a.SHA256 == b.SHA256 }
+	// Corrections are made to the state before the first step.
+	Corrections Corrections
+	// Migrate asks for the move of root records, before the first step.
+	Migrate bool
+	// Units hold the steps, in the order of their paths.
+	Units []Unit
+	// Moves tie deletions to uploads.
+	Moves []Move
+	// Folders are to be made once the files are in place.
+	Folders []string
+	// Rebuild has the index's own keys that a repair puts back.
+	Rebuild []string
+	// Holds say what is left undone, and why.
+	Holds []Hold
+	// NewRules, if set, are the ignore rules that will hold after the steps.
+	NewRules *ignore.Rules
 
-// Goal is what the user asked for.
-type Goal string
+	keepsBit bool
+	tally    tally
+}
 
-// The goals.
+// Question asks for facts that a snapshot lacks.
+type Question struct {
+	Topic Topic
+	// Paths are those of the changes that it is about.
+	Paths []string
+}
+
+// Topic is what a question is about.
+type Topic string
+
+// The topics, with the facts that answer each.
 const (
-	Pull    Goal = "pull"
-	Push    Goal = "push"
-	Restore Goal = "restore" // a pull that gives up the local change
+	AboutFiles       Topic = "files"              // Change.Local, and Snapshot.Databases
+	AboutEntries     Topic = "entries"            // Change.Entry, and Snapshot.Index
+	AboutObjects     Topic = "objects"            // Change.Object
+	AboutBucketRules Topic = "the bucket's rules" // Rules.Bucket
+	AboutLater       Topic = "a while later"      // a new survey, with this one as Survey.Earlier
 )
 
-// Facts is all that is known of one path.
-type Facts struct {
-	Goal Goal
-	// Force lets the goal's direction win a conflict.
-	Force bool
+// Step is what to do with one path. Its change is what it was judged on, and it must be carried
+// out only if the side that it writes to is still as that says.
+type Step struct {
+	*Change
+	Action Action
+	// Held says that the local side must be neither sent nor replaced. A push still brings the
+	// entry in line with the object, if it knows that.
+	Held bool
+	// CarriesBit says that the executable bit is carried over, though the bytes are not.
+	CarriesBit bool
+	// After are files in the way, whose deletions must have succeeded.
+	After []string
+	// Judged, if set, is the download as a rule has read it. No other bytes may be installed.
+	Judged *Fetched
+	// From is the version that comes back from the trash.
+	From worktree.Kept
+	// SyncedAs is the hash that the base had when the call began.
+	SyncedAs string
+	// IsCopy goes into the new base.
+	IsCopy bool
 
-	Base, Local, Entry, Object Side
-
-	// Unfinished says that a push may have written the object and not its entry.
-	Unfinished bool
-	// ObjectIsOurs says that the object, or its absence, is the work of this
-	// directory's own unfinished push.
-	ObjectIsOurs bool
-	// CanWriteBlind says that nothing suggests that the object has changed, and that a
-	// write can be made conditional on the base's version.
-	CanWriteBlind bool
+	phase  Phase
+	heldAs HoldKind // empty unless the user is told
+	// isStranded says that the file is held back for a reason that may last for ever.
+	isStranded bool
 }
 
-// Step is what to do next with a path.
-type Step string
+// Copies reports whether the step puts a file's bytes on the other side.
+func (s Step) Copies() bool {
+	return s.Action == Upload || s.Action == Download || s.Action == BringBack || s.Action == PutBack
+}
 
-// The steps.
+// Deletes reports whether the step takes a file from either side.
+func (s Step) Deletes() bool {
+	return s.Action == DeleteObject || s.Action == DeleteEntry || s.Action == DeleteFile
+}
+
+// Size returns how many bytes the step expects to move.
+func (s Step) Size() int64 {
+	switch s.Action {
+	case Upload, PutBack:
+		return s.Local.Size
+	case Download:
+		if s.ObjectKnown {
+			return s.Object.Size
+		}
+		return s.Entry.Size
+	case BringBack:
+		return s.From.Size
+	}
+	return 0
+}
+
+// Unit is one step, or the steps of one database. Those are all made ready first. Then they
+// are carried out in order, and none follows one that has failed.
+type Unit struct {
+	Phase Phase
+	Steps []*Step
+	// Stamps, for a database, describe each file that it could have, as it was judged.
+	Stamps map[string]string
+}
+
+// Phase orders the units. Those of one phase may run side by side.
+type Phase int
+
+// The phases.
 const (
-	Look         Step = "look"  // find out what the object is, and ask again
-	Agree        Step = "agree" // both sides hold the same, which becomes the base
-	Upload       Step = "upload"
-	Download     Step = "download"
-	DeleteObject Step = "delete the object"
-	DeleteEntry  Step = "delete only the entry" // an inherited object stays at the root
-	DeleteFile   Step = "delete the file"
-	Conflict     Step = "conflict"
-	Skip         Step = "skip"
-	SkipNoObject Step = "skip: the entry has no object"
-	SkipNoEntry  Step = "skip: the object has no entry"
+	Transfer    Phase = iota
+	ClearTheWay       // before the transfers, so that a file can become a folder and the reverse
+	Delete            // after the transfers
+	DeleteMoved       // after the transfers are in the index
 )
 
-// Next returns the next step for a path.
-func Next(f Facts) Step {
-	if f.Goal == Restore {
-		f.Base, f.ObjectIsOurs = f.Local, false
-	}
-	if f.Local.Kind == Unreadable {
-		if f.Goal == Push && f.Unfinished && f.Object.Kind == NotLookedAt {
-			return Look // its entry may need mending all the same
-		}
-		return Skip
-	}
-	if f.Object.Kind == NotLookedAt {
-		if f.Object = presumedObject(f); f.Object.Kind == NotLookedAt {
-			return Look
-		}
-	}
-	if f.Goal != Push { // a half-finished push is no reason to delete a file
-		switch {
-		case !f.Entry.exists() && f.Object.exists():
-			return SkipNoEntry
-		case f.Entry.exists() && !f.Object.exists() && (f.Local.exists() || !f.Unfinished):
-			return SkipNoObject
-		}
-	}
-	if f.ObjectIsOurs {
-		f.Base = f.Object
-	}
-	return threeWay(f)
+// Move is deleted files, and the uploads in which they may live on. If one of those is not in
+// the bucket in the end, none of the deletions may be carried out.
+type Move struct{ From, To []string }
+
+// Hold tells the user of something that is left undone.
+type Hold struct {
+	// Path is "." for the whole directory.
+	Path string
+	Kind HoldKind
+	// Why is nil for a conflict that its kind explains.
+	Why error
 }
 
-// presumedObject returns what the object can be taken to be without a look: either the
-// step that follows checks it, or that step changes neither side.
-func presumedObject(f Facts) Side {
-	if f.Goal == Push {
-		if f.CanWriteBlind && !f.Unfinished {
-			return f.Base
-		}
-		return Side{}
-	}
-	bothGone := !f.Entry.exists() && !f.Local.exists()
-	bothNew := !f.Base.exists() && same(f.Local, f.Entry)
-	onlyEntryChanged := f.Entry.exists() && same(f.Local, f.Base) && !f.Unfinished
-	if bothGone || bothNew || onlyEntryChanged {
-		return f.Entry
-	}
-	return Side{}
+// HoldKind says how the user is told. The conflicts are spelt as the API spells them.
+type HoldKind string
+
+// The kinds of hold.
+const (
+	Skipped HoldKind = "skipped" // on purpose, so only a status lists it
+	Warning HoldKind = "warning"
+	Failure HoldKind = "failure"
+	Damaged HoldKind = "damaged" // found by [Verify]
+
+	BothEdited               HoldKind = "both-edited"
+	LocalEditedRemoteDeleted HoldKind = "local-edited-remote-deleted"
+	LocalDeletedRemoteEdited HoldKind = "local-deleted-remote-edited"
+	Blocked                  HoldKind = "blocked" // a conflict that force may not settle
+)
+
+// IsConflict reports whether the kind is one of the last four.
+func (k HoldKind) IsConflict() bool {
+	return k == BothEdited || k == LocalEditedRemoteDeleted || k == LocalDeletedRemoteEdited || k == Blocked
 }
 
-// threeWay compares the two sides with the base.
-func threeWay(f Facts) Step {
-	source, target := f.Object, f.Local
-	if f.Goal == Push {
-		source, target = f.Local, f.Object
-	}
-	switch {
-	case same(source, target):
-		return Agree
-	case same(source, f.Base):
-		return Skip
-	case !same(target, f.Base) && !f.Force:
-		return Conflict
-	case f.Goal != Push && source.exists():
-		return Download
-	case f.Goal != Push:
-		return DeleteFile
-	case source.exists():
-		return Upload
-	case target.Kind == Inherited:
-		return DeleteEntry
-	}
-	return DeleteObject
+// Corrections are changes of the state that need no step. A dry run makes them too, in memory.
+type Corrections struct {
+	// Pulled is what a killed pull had done.
+	Pulled []state.LogLine
+	// Bases replace those of their paths, and then the paths in Forget lose theirs.
+	Bases  map[string]state.Base
+	Forget []string
+	// RereadIndex has the next pull read every shard.
+	RereadIndex bool
+	// DisownPushes makes the work of unfinished pushes pass for a peer's.
+	DisownPushes bool
+	// Rebuilds, IgnoreRules, Directory and Mounts replace what the state has, if they are set.
+	Rebuilds    map[string]string
+	IgnoreRules *string
+	Directory   string
+	Mounts      map[string]string
 }

@@ -59,7 +59,7 @@ func (b *Bucket) apply(ctx context.Context, d index.Document, updates []*Update,
 		return d.Entries[u.Path] == u.Entry && (u.Entry.Exists() || !changedMeanwhile)
 	})
 	err = parallel.Each(ctx, b.config.Concurrency, overtaken, func(ctx context.Context, u *Update) error {
-		object, err := b.Look(ctx, u.Path, d.Entries[u.Path])
+		object, err := b.Look(ctx, u.Path, d.Entries[u.Path], nil)
 		if err == nil {
 			u.Entry, u.Object, u.Written = d.Entries[u.Path], object, false
 		}
@@ -70,6 +70,8 @@ func (b *Bucket) apply(ctx context.Context, d index.Document, updates []*Update,
 	}
 	for _, u := range updates {
 		switch {
+		case u.Object.Garbled:
+			continue // no entry may vouch for it
 		case u.Object.RootDiffers && !u.Deleted:
 			continue // nobody deleted it, so the entry stays
 		case !u.Object.Exists() && u.Entry.Exists():

@@ -11,8 +11,8 @@ import (
 	"github.com/bucketplane/bucketplane/internal/layout"
 )
 
-// isFile reports whether an object is one that the index should have an entry for.
-func isFile(path string) bool { return !paths.NeverSynced(path) && path != index.CatalogExport }
+// IsFile reports whether an object is one that the index should have an entry for.
+func IsFile(path string) bool { return !paths.NeverSynced(path) && path != index.CatalogExport }
 
 // eachObject visits the namespace's objects until visit returns false. It stays out of other
 // namespaces, and of the folders that are never synced, but for the index's.
@@ -43,14 +43,14 @@ func (b *Bucket) eachObject(ctx context.Context, visit func(path string, info co
 	return nil
 }
 
-// ListFiles returns the version of each object that a sync would take for a file.
-func (b *Bucket) ListFiles(ctx context.Context) (map[string]controlplane.Version, error) {
-	versions := map[string]controlplane.Version{}
+// ListFiles describes each object that a sync would take for a file.
+func (b *Bucket) ListFiles(ctx context.Context) (map[string]controlplane.ObjectInfo, error) {
+	files := map[string]controlplane.ObjectInfo{}
 	err := b.eachObject(ctx, func(path string, info controlplane.ObjectInfo) bool {
-		if isFile(path) && b.CheckPath(path) == nil {
-			versions[path] = info.Version
+		if IsFile(path) && b.CheckPath(path) == nil {
+			files[path] = info
 		}
 		return true
 	})
-	return versions, err
+	return files, err
 }

@@ -29,7 +29,7 @@ func (x *Index) confirmEmpty(ctx context.Context) error {
 // findUnindexed returns one file or shard of the namespace, if it has any.
 func (b *Bucket) findUnindexed(ctx context.Context) (found string, err error) {
 	err = b.eachObject(ctx, func(path string, _ controlplane.ObjectInfo) bool {
-		if isFile(path) || (strings.HasPrefix(path, layout.IndexFolder) && path != layout.Meta) {
+		if IsFile(path) || (strings.HasPrefix(path, layout.IndexFolder) && path != layout.Meta) {
 			found = path
 		}
 		return found == ""

@@ -33,6 +33,8 @@ type Object struct {
 	PushID  string
 	// SelfHashed says that a look found the hash in the object's metadata, where a push puts it.
 	SelfHashed bool
+	// Garbled says that the bytes are not those that this hash stands for.
+	Garbled bool
 	// Inherited says that the namespace has no object of its own, and that the root has
 	// the one that the entry describes, from before the upgrade. It then has no Version.
 	Inherited bool
@@ -68,17 +70,26 @@ func (b *Bucket) findObject(ctx context.Context, path string, e index.Entry, get
 	return Object{SHA256: found.SHA256, Size: found.Size, Inherited: true}, nil
 }
 
-// Look finds out what the bucket holds for a path now, whatever its entry says.
-func (b *Bucket) Look(ctx context.Context, path string, e index.Entry) (Object, error) {
+// Look finds out what the bucket holds for a path now, whatever its entry says. It trusts the
+// hash in an object's metadata, unless that is to be checked against the bytes.
+func (b *Bucket) Look(ctx context.Context, path string, e index.Entry, checkBytes func(Object) bool) (Object, error) {
 	return b.findObject(ctx, path, e, func(key string) (Object, error) {
 		info, err := b.stat(ctx, key)
-		switch hash := info.Metadata[hashMetadata]; {
+		hash := info.Metadata[hashMetadata]
+		switch {
 		case err != nil || info.Version == "":
 			return Object{}, err
-		case content.IsSHA256(hash):
-			return Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata], SelfHashed: true}, nil
+		case !content.IsSHA256(hash): // another program wrote it
+			return b.receive(ctx, key, Destination{})
 		}
-		return b.receive(ctx, key, Destination{}) // another program wrote it
+		found := Object{SHA256: hash, Size: info.Size, Version: info.Version, PushID: info.Metadata[pushMetadata], SelfHashed: true}
+		found.Garbled = hash == e.SHA256 && info.Size != e.Size
+		if !found.Garbled && checkBytes != nil && checkBytes(found) {
+			var read Object
+			read, err = b.receive(ctx, key, Destination{})
+			found.Garbled = read.Version == found.Version && read.SHA256 != hash
+		}
+		return found, err
 	})
 }
 

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -76,7 +75,9 @@ func (x sharded) commitShard(ctx context.Context, s *shardWrite) error {
 			return err
 		}
 		if isLost {
-			s.document.SetRebuildMark(rand.Text())
+			if err := x.noteRebuild(ctx, s.Name, s.document); err != nil {
+				return err
+			}
 		}
 		s.written = true
 		s.document.Version, err = x.bucket.writeBytes(ctx, key, s.document.Encode(), s.Before) // an emptied shard too: it is never deleted

@@ -9,6 +9,8 @@ import (
 type Intent struct {
 	// Delete says that the push may have deleted its object, which leaves no mark.
 	Delete bool `json:"delete,omitempty"`
+	// Failed says that its upload failed in a way that may have stored other bytes than were sent.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // mostEarlierPushes bounds the marks that are remembered. An upload whose mark is
@@ -35,6 +37,12 @@ func (s *State) EndPush(unfinished map[string]Intent) {
 // Finish takes a path out of the journal, while the push goes on with others.
 func (s *State) Finish(path string) {
 	delete(s.Journal, path)
+	s.changed = true
+}
+
+// NoteFailedUpload has the next push check the bytes of a path's object before it indexes that.
+func (s *State) NoteFailedUpload(path string) {
+	s.Journal[path] = Intent{Failed: true}
 	s.changed = true
 }
 

@@ -40,7 +40,8 @@ func FuzzPullLog(f *testing.F) {
 	f.Add([]byte(`{"path":"../x","file":{}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s := New("", "")
-		for _, line := range parseLog(bytes.NewReader(data)) {
+		lines, _ := parseLog(bytes.NewReader(data))
+		for _, line := range lines {
 			require.True(t, filepath.IsLocal(line.Path), line.Path)
 			s.SetPulled(line.Path, line.Base)
 		}

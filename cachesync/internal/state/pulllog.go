@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -35,12 +36,7 @@ func (s *Store) addLine(line LogLine) error {
 	s.logging.Lock()
 	defer s.logging.Unlock()
 	if s.log == nil {
-		log, err := disk.Create(s.root, paths.PullLog, 0o666)
-		if err != nil {
-			return err
-		}
-		s.log, s.logSize, s.logExists = log, 0, true
-		if err := disk.Flush(s.root, paths.StateFolder); err != nil {
+		if err := s.openLog(); err != nil {
 			return err
 		}
 	}
@@ -48,13 +44,24 @@ func (s *Store) addLine(line LogLine) error {
 	if err != nil {
 		return err
 	}
-	n, err := s.log.Write(append(data, '\n'))
+	n, err := s.log.WriteAt(append(data, '\n'), s.logSize)
 	if err != nil { // on a full disk, half a line would hide all later ones
-		_, seekErr := s.log.Seek(s.logSize, io.SeekStart)
-		return errors.Join(err, seekErr, s.log.Truncate(s.logSize))
+		return errors.Join(err, s.log.Truncate(s.logSize))
 	}
 	s.logSize += int64(n)
 	return nil
+}
+
+// openLog goes on after the last sound line of an earlier log, which stays for as long as the
+// disk is too full for the state to take it in.
+func (s *Store) openLog() error {
+	log, err := s.root.OpenFile(paths.PullLog, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	s.log = log
+	s.logExists = true
+	return errors.Join(log.Truncate(s.logSize), disk.Flush(s.root, paths.StateFolder))
 }
 
 // ReadLog returns what a pull that was killed had announced.
@@ -68,17 +75,20 @@ func (s *Store) ReadLog() (lines []LogLine, found bool, err error) {
 	}
 	defer f.Close()
 	s.logExists = true
-	return parseLog(f), true, nil
+	lines, s.logSize = parseLog(f)
+	return lines, true, nil
 }
 
-// parseLog stops at the first line that is not sound, such as one that a kill cut short.
-func parseLog(log io.Reader) (lines []LogLine) {
+// parseLog stops at the first line that is not sound, such as one that a kill cut short. It
+// also returns how many bytes the sound ones take.
+func parseLog(log io.Reader) (lines []LogLine, size int64) {
 	for decoder := json.NewDecoder(io.LimitReader(log, maxSize)); ; {
 		var line LogLine
 		if decoder.Decode(&line) != nil || !paths.IsInside(line.Path) || (line.Base.Exists() && !content.IsSHA256(line.Base.SHA256)) {
-			return lines
+			return lines, size
 		}
 		lines = append(lines, line)
+		size = decoder.InputOffset()
 	}
 }
 
@@ -95,5 +105,6 @@ func (s *Store) dropLog() error {
 	}
 	s.closeLog()
 	s.logExists = false
+	s.logSize = 0
 	return disk.RemoveAll(s.root, paths.PullLog)
 }

@@ -43,7 +43,7 @@ type State struct {
 	Mounts map[string]string `json:"mounts,omitempty"`
 	// Shards has the version of each shard that holds nothing more to pull.
 	Shards map[string]driver.Version `json:"shards"`
-	// Rebuilds has the mark of each shard that a repair has rebuilt, as last seen.
+	// Rebuilds names the repairs that have rebuilt each shard, as last seen, with spaces between.
 	Rebuilds map[string]string `json:"rebuilds,omitempty"`
 	// Files has the base of each path.
 	Files map[string]Base `json:"files"`
@@ -79,6 +79,9 @@ type Base struct {
 	Executable bool `json:"executable,omitempty"`
 	// Ignored says that the ignore rules have left the path out since.
 	Ignored bool `json:"ignored,omitempty"`
+	// IsCopy says that the file came with the bytes of another synced file, and so may be the
+	// new end of a move whose old end is deleted by a later sync.
+	IsCopy bool `json:"copy,omitempty"`
 }
 
 // Exists reports whether b stands for a file at all.
@@ -185,12 +188,13 @@ func (s *State) ForgetCaughtUp() {
 	}
 }
 
-// SetRebuild notes a shard's mark.
-func (s *State) SetRebuild(shard, mark string) {
+// SetRebuilds notes which repairs have rebuilt a shard.
+func (s *State) SetRebuilds(shard, repairs string) {
 	if s.Rebuilds == nil {
 		s.Rebuilds = map[string]string{}
 	}
-	s.Rebuilds[shard], s.changed = mark, true
+	s.Rebuilds[shard] = repairs
+	s.changed = true
 }
 
 // SetIgnoreRules notes the rules that the bases' Ignored now goes by.

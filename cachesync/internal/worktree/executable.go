@@ -20,9 +20,6 @@ func withExecutable(mode fs.FileMode, executable bool) fs.FileMode {
 	return mode &^ 0o111
 }
 
-// IsExecutable reports whether the file had its executable bit set.
-func (l Local) IsExecutable() bool { return l.isFile() && isExecutable(l.info.Mode()) }
-
 // SetExecutable changes a file's executable bit, durably.
 func (t *Tree) SetExecutable(path string, executable bool) error {
 	if err := setExecutable(t.root, path, executable); err != nil {

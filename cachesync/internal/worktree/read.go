@@ -38,10 +38,16 @@ func openRegular(root disk.FS, name string) (disk.File, fs.FileInfo, error) {
 // Read hashes a file. One that only grows meanwhile, as a log does, is taken at the length
 // that it had at first. Any other change gives [content.ErrChanged], beside IsDatabase.
 func (t *Tree) Read(ctx context.Context, name string) (Local, error) {
+	found, _, err := t.read(ctx, name)
+	return found, err
+}
+
+// read also describes the file as it was before it was hashed.
+func (t *Tree) read(ctx context.Context, name string) (Local, fs.FileInfo, error) {
 	started := time.Now()
 	f, before, err := openRegular(t.root, name)
 	if err != nil {
-		return Local{}, err
+		return Local{}, nil, err
 	}
 	defer f.Close()
 	var start fileStart
@@ -50,23 +56,23 @@ func (t *Tree) Read(ctx context.Context, name string) (Local, error) {
 	}
 	first, err := hash()
 	if err != nil {
-		return Local{}, err
+		return Local{}, nil, err
 	}
 	after, err := f.Stat()
 	if err != nil {
-		return Local{}, err
+		return Local{}, nil, err
 	}
-	found := Local{Content: first, IsDatabase: string(start) == sqliteHeader, info: before}
+	found := Local{Content: first, Executable: isExecutable(before.Mode()), IsDatabase: string(start) == sqliteHeader}
 	if stamp(before) == stamp(after) && first.Size == before.Size() {
 		found.Stamp = trustedStamp(before, started)
-		return found, nil
+		return found, before, nil
 	}
 	if after.Size() > before.Size() {
 		if again, err := hash(); err == nil && again.SHA256 == first.SHA256 {
-			return found, nil
+			return found, before, nil
 		}
 	}
-	return Local{IsDatabase: found.IsDatabase}, content.ErrChanged
+	return Local{IsDatabase: found.IsDatabase}, nil, content.ErrChanged
 }
 
 // MayBeDatabase reports whether a file that has the sidecars of a database is likely to be
@@ -123,4 +129,11 @@ func trustedStamp(info fs.FileInfo, read time.Time) string {
 func SameInode(a, b string) bool {
 	inode := func(stamp string) string { return stamp[strings.LastIndex(stamp, ":")+1:] }
 	return a != "" && inode(a) == inode(b)
+}
+
+// SizeIn returns the size of the file that a stamp was taken of, unless the stamp is empty.
+func SizeIn(stamp string) (size int64, ok bool) {
+	digits, _, _ := strings.Cut(stamp, ":")
+	size, err := strconv.ParseInt(digits, 10, 64)
+	return size, err == nil
 }

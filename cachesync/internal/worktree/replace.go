@@ -21,8 +21,8 @@ var ErrNotKept = errors.New("the trash could not take the old file")
 // Replacement puts a staged file at a path, or deletes the file that is there.
 type Replacement struct {
 	Path string
-	// Was is what [Tree.Examine] found there.
-	Was Local
+	// Was is the hash of the file that was found there, or empty if there was none.
+	Was string
 	// With is nil for a deletion.
 	With *Staged
 	// Executable, unless it is [index.NoBit], is the new file's executable bit.
@@ -37,14 +37,21 @@ type Replacement struct {
 // examined to. Otherwise it gives [content.ErrChanged]. It returns the new file's stamp, if
 // that can be trusted.
 func (t *Tree) Replace(ctx context.Context, r Replacement) (stamp string, err error) {
+	at, err := t.locate(r.Path)
+	if err != nil {
+		return "", err
+	}
+	if at.isFile() != (r.Was != "") {
+		return "", content.ErrChanged
+	}
 	var downloaded fs.FileInfo
 	if r.With != nil {
-		if err := errors.Join(t.setAccess(r), t.setBit(r), r.With.finish(t.batchesFor(r.Path))); err != nil {
+		if err := errors.Join(t.setAccess(r.With, at), t.setBit(r), r.With.finish(t.batchesFor(r.Path))); err != nil {
 			return "", err
 		}
 		downloaded = t.outwait(r.With)
 	}
-	if r.Was.isFile() && r.Keep {
+	if at.isFile() && r.Keep {
 		if err := t.Trash.keep(ctx, r.Path, t.Batches); err != nil {
 			return "", fmt.Errorf("%w: %w", ErrNotKept, err)
 		}
@@ -54,12 +61,12 @@ func (t *Tree) Replace(ctx context.Context, r Replacement) (stamp string, err er
 			}
 		}()
 	}
-	last := r.Was
-	if r.Was.isFile() {
-		if last, err = t.Examine(ctx, r.Path); err != nil {
+	if at.isFile() {
+		var last Local
+		if last, at.info, err = t.read(ctx, r.Path); err != nil {
 			return "", err
 		}
-		if last.SHA256 != r.Was.SHA256 {
+		if last.SHA256 != r.Was {
 			return "", content.ErrChanged
 		}
 	}
@@ -70,7 +77,7 @@ func (t *Tree) Replace(ctx context.Context, r Replacement) (stamp string, err er
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.swap(r, last); err != nil || r.With == nil {
+	if err := t.swap(r, at); err != nil || r.With == nil {
 		return "", err
 	}
 	return t.stampOfDownload(r.Path, downloaded), nil
@@ -85,22 +92,22 @@ func (t *Tree) setBit(r Replacement) error {
 
 // setAccess gives the new file the owner, group and mode of the old. With no old one, it
 // gives it the group that it would have got if it had been made in its folder.
-func (t *Tree) setAccess(r Replacement) error {
-	if r.Was.isFile() {
-		return r.With.takeAccessOf(r.Was.info)
+func (t *Tree) setAccess(staged *Staged, old location) error {
+	if old.isFile() {
+		return staged.takeAccessOf(old.info)
 	}
-	folder := r.Was.folder
+	folder := old.folder
 	if folder == nil {
 		folder, _ = t.root.Lstat(".") // without it there is no group to give
 	}
 	if folder != nil && folder.Mode()&fs.ModeSetgid != 0 {
-		_ = t.root.Lchown(r.With.name, -1, disk.DetailsOf(folder).GID) // only a member may
+		_ = t.root.Lchown(staged.name, -1, disk.DetailsOf(folder).GID) // only a member may
 	}
 	return nil
 }
 
 // swap takes a last, quick look at the path, and changes it. The tree must be locked.
-func (t *Tree) swap(r Replacement, last Local) error {
+func (t *Tree) swap(r Replacement, last location) error {
 	now, err := t.locate(r.Path)
 	if err != nil {
 		return err
@@ -131,7 +138,7 @@ func wasWritten(before, after fs.FileInfo) bool {
 }
 
 // makeWay makes a new file's folders, or removes the empty ones that have its name.
-func (t *Tree) makeWay(name string, now Local) error {
+func (t *Tree) makeWay(name string, now location) error {
 	if now.isFolder() {
 		err := disk.Walk(t.root, name, func(inner string, entry fs.DirEntry) error {
 			if !entry.IsDir() {
@@ -160,6 +167,15 @@ func (t *Tree) makeWay(name string, now Local) error {
 func (t *Tree) remove(name string) error {
 	t.spelling.note(name, false)
 	return t.root.Remove(name)
+}
+
+// MakeFolder makes a folder in one that exists, unless something has its name.
+func (t *Tree) MakeFolder(name string) error {
+	if at, err := t.locate(name); err != nil || !at.inFolder || at.info != nil {
+		return err
+	}
+	t.MarkUnflushed(name)
+	return t.root.Mkdir(name, 0o777)
 }
 
 // RemoveEmptied removes the folders that deletions have left empty.

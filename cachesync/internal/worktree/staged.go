@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"path"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
@@ -40,7 +42,7 @@ type Staged struct {
 // Stage returns a file that can later be renamed to a path, which now holds was.
 func (t *Tree) Stage(path string, was Local) (*Staged, error) {
 	perm := fs.FileMode(0o666)
-	if was.isFile() {
+	if was.Exists() {
 		perm = 0o600 // until it takes that file's mode
 	}
 	mount := t.mounts.above(path)
@@ -156,6 +158,16 @@ func (s *Staged) Shortfall(size int64) int64 {
 		return math.MaxInt64
 	}
 	return size - s.written
+}
+
+// CheckRoom gives an error that [disk.IsFull] knows if the disk says that an empty file cannot
+// grow to that size, and by how many bytes the trash would have to shrink.
+func (s *Staged) CheckRoom(size int64) (shortfall int64, err error) {
+	free, known := s.root.FreeBytes(path.Dir(s.name))
+	if !known || free >= size {
+		return 0, nil
+	}
+	return s.Shortfall(size - free), fmt.Errorf("it has %d bytes, which is more than is free: %w", size, syscall.ENOSPC)
 }
 
 // Discard removes the file, unless it has been put in place.

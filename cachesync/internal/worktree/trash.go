@@ -151,46 +151,45 @@ func (t *Trash) runs() (runs []trashRun, err error) {
 	return runs, err
 }
 
-// Kept is the latest version of a path that the trash holds.
+// Kept is a version of a path that the trash holds.
 type Kept struct {
+	Path string
+	// Run is the folder of the run that put it there.
+	Run  string
 	Size int64
-	name string
 }
 
-// Contents returns what the trash holds, by path.
-func (t *Trash) Contents() (map[string]Kept, error) {
+// Name returns where the file is, relative to the directory.
+func (k Kept) Name() string { return k.Run + "/" + k.Path }
+
+// Contents returns the files in the trash, those of the oldest run first. With an error, it
+// returns those that it could read.
+func (t *Trash) Contents() (contents []Kept, err error) {
 	runs, err := t.runs()
-	contents := map[string]Kept{}
 	for _, run := range runs {
-		err = errors.Join(err, t.eachFile(run, func(name string, size int64) {
-			contents[strings.TrimPrefix(name, run.folder+"/")] = Kept{size, name}
+		err = errors.Join(err, disk.Walk(t.root, run.folder, func(name string, entry fs.DirEntry) error {
+			info, err := entry.Info()
+			if err == nil && info.Mode().IsRegular() {
+				contents = append(contents, Kept{strings.TrimPrefix(name, run.folder+"/"), run.folder, info.Size()})
+			}
+			return err
 		}))
 	}
 	return contents, err
 }
 
-func (t *Trash) eachFile(run trashRun, visit func(name string, size int64)) error {
-	return disk.Walk(t.root, run.folder, func(name string, entry fs.DirEntry) error {
-		info, err := entry.Info()
-		if err == nil && info.Mode().IsRegular() {
-			visit(name, info.Size())
-		}
-		return err
-	})
-}
-
 // StageKept stages a copy of a file from the trash, with its owner and mode.
-func (t *Tree) StageKept(ctx context.Context, path string, was Local, k Kept) (*Staged, error) {
-	s, err := t.Stage(path, was)
+func (t *Tree) StageKept(ctx context.Context, k Kept, was Local) (*Staged, error) {
+	s, err := t.Stage(k.Path, was)
 	if err != nil {
 		return s, err
 	}
-	info, err := t.root.Lstat(k.name)
+	info, err := t.root.Lstat(k.Name())
 	if err == nil {
 		err = s.takeAccessOf(info)
 	}
 	if err == nil {
-		_, _, err = s.fill(ctx, k.name)
+		_, _, err = s.fill(ctx, k.Name())
 	}
 	return s, err
 }

@@ -2,8 +2,11 @@ package worktree
 
 import (
 	"errors"
+	"path"
+	"slices"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/internal/disk"
 )
 
@@ -13,58 +16,77 @@ const (
 	trashSize     = 1 << 30
 )
 
-// Expire removes the runs that are too old. If this run has added to the trash, it also
-// removes the oldest until the rest fit its size, but never the latest.
-func (t *Trash) Expire() error {
+// Expire removes the runs that are too old. If this run has added to the trash, it also makes
+// that fit its size, at the cost of other runs. It returns the paths whose last copy that took.
+func (t *Trash) Expire() (lost []string, err error) {
 	runs, err := t.runs()
-	var sizes []int64
-	var total int64
-	if t.run != "" && len(runs) > 1 {
-		sizes, total = t.sizes(runs)
+	for _, run := range runs {
+		if time.Since(run.at) > trashLifetime {
+			err = errors.Join(err, disk.RemoveAll(t.root, run.folder))
+		}
 	}
-	for i, run := range runs {
-		if time.Since(run.at) <= trashLifetime && (total <= trashSize || i == len(runs)-1) {
+	if t.run == "" || len(runs) < 2 {
+		return nil, err
+	}
+	contents, _ := t.Contents() // what cannot be read cannot be removed either
+	lost, removeErr := t.free(contents, totalSize(contents)-trashSize, t.run)
+	return lost, errors.Join(err, removeErr)
+}
+
+// GiveWay frees at least so many bytes, and reports whether it did. If the whole trash is too
+// little, it removes nothing. It returns the paths whose last copy it removed.
+func (t *Trash) GiveWay(bytes int64) (lost []string, freed bool) {
+	contents, _ := t.Contents() // what cannot be read cannot be removed either
+	bytes = max(bytes, 1)
+	if totalSize(contents) < bytes {
+		return nil, false
+	}
+	lost, err := t.free(contents, bytes, "")
+	return lost, err == nil
+}
+
+func totalSize(files []Kept) (total int64) {
+	for _, file := range files {
+		total += file.Size
+	}
+	return total
+}
+
+// free removes so many bytes, but none of the spared run's. It takes the versions that have a
+// later one before any path's last, so that a file that keeps changing pushes out only itself.
+func (t *Trash) free(contents []Kept, bytes int64, spared string) (lost []string, err error) {
+	lastRun := map[string]string{}
+	for _, file := range contents {
+		lastRun[file.Path] = file.Run
+	}
+	isLast := func(file Kept) bool { return lastRun[file.Path] == file.Run }
+	older := slices.DeleteFunc(slices.Clone(contents), isLast)
+	last := slices.DeleteFunc(contents, func(file Kept) bool { return !isLast(file) || file.Run == spared })
+
+	for _, file := range slices.Concat(older, last) {
+		if bytes <= 0 {
 			break
 		}
-		err = errors.Join(err, t.removeRun(run))
-		if sizes != nil {
-			total -= sizes[i]
+		if err := t.remove(file); err != nil {
+			return lost, err
+		}
+		bytes -= file.Size
+		if isLast(file) {
+			lost = append(lost, file.Path)
+		}
+	}
+	return lost, nil
+}
+
+// remove also removes the folders that this leaves empty.
+func (t *Trash) remove(file Kept) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := t.root.Remove(file.Name())
+	for folder := path.Dir(file.Name()); folder != paths.Trash && t.root.Remove(folder) == nil; folder = path.Dir(folder) {
+		if folder == t.run {
+			t.run = ""
 		}
 	}
 	return err
-}
-
-// GiveWay frees at least so many bytes, from the oldest runs on, and reports whether it
-// did. If the whole trash is too little, it removes nothing.
-func (t *Trash) GiveWay(bytes int64) bool {
-	runs, _ := t.runs() // what cannot be listed cannot be freed
-	sizes, total := t.sizes(runs)
-	if bytes = max(bytes, 1); total < bytes {
-		return false
-	}
-	for i := 0; bytes > 0; i++ {
-		if t.removeRun(runs[i]) != nil {
-			return false
-		}
-		bytes -= sizes[i]
-	}
-	return true
-}
-
-func (t *Trash) sizes(runs []trashRun) (sizes []int64, total int64) {
-	sizes = make([]int64, len(runs))
-	for i, run := range runs {
-		_ = t.eachFile(run, func(_ string, size int64) { sizes[i] += size }) // what cannot be read cannot be removed either
-		total += sizes[i]
-	}
-	return sizes, total
-}
-
-func (t *Trash) removeRun(run trashRun) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if run.folder == t.run {
-		t.run = ""
-	}
-	return disk.RemoveAll(t.root, run.folder)
 }

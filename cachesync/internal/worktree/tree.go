@@ -51,33 +51,50 @@ func New(root disk.FS, readOnly bool) *Tree {
 type Local struct {
 	content.Content
 	// Stamp is empty unless it can be trusted.
-	Stamp string
+	Stamp      string
+	Executable bool
 	// IsDatabase says that the file starts as an SQLite database does.
 	IsDatabase bool
+	// InTheWay is what keeps a file from being put at the path: a file where one of its
+	// folders must be, or the files in a folder that has its name.
+	InTheWay []string
+}
 
+// location is what the disk has on the way to a path, and at it.
+type location struct {
 	info      fs.FileInfo // of the file, or of a folder that has its name
 	folder    fs.FileInfo // the innermost of the path's folders that exists, unless that is the top
 	inFolder  bool        // all of its folders exist
 	fileAbove string      // a file that has the name of one of the path's folders
 }
 
-func (l Local) isFolder() bool { return l.info != nil && l.info.IsDir() }
-func (l Local) isFile() bool   { return l.info != nil && !l.info.IsDir() }
+func (l location) isFolder() bool { return l.info != nil && l.info.IsDir() }
+func (l location) isFile() bool   { return l.info != nil && !l.info.IsDir() }
 
 // Examine looks at a path without following links. It hashes the file whatever its stamp
 // says, since a write through a memory map may leave the times alone.
-func (t *Tree) Examine(ctx context.Context, path string) (Local, error) {
-	found, err := t.locate(path)
-	if err != nil || !found.isFile() {
-		return found, err
+func (t *Tree) Examine(ctx context.Context, path string) (found Local, err error) {
+	at, err := t.locate(path)
+	switch {
+	case at.isFile():
+		return t.Read(ctx, path)
+	case at.isFolder():
+		err = disk.Walk(t.root, path, func(inner string, entry fs.DirEntry) error {
+			if !entry.IsDir() {
+				found.InTheWay = append(found.InTheWay, inner)
+			}
+			return nil
+		})
+	case at.fileAbove != "":
+		found.InTheWay = []string{at.fileAbove}
 	}
-	return t.Read(ctx, path)
+	return found, err
 }
 
 // locate is Examine without the reading.
-func (t *Tree) locate(path string) (Local, error) {
+func (t *Tree) locate(path string) (location, error) {
 	var info fs.FileInfo
-	var found Local
+	var found location
 	for step := range paths.Steps(path) {
 		var err error
 		found.folder, found.inFolder = info, step == path
@@ -85,13 +102,13 @@ func (t *Tree) locate(path string) (Local, error) {
 		case errors.Is(err, fs.ErrNotExist):
 			return found, nil
 		case err != nil:
-			return Local{}, err
+			return location{}, err
 		case !info.IsDir() && !info.Mode().IsRegular():
-			return Local{}, fmt.Errorf("%q is %s, which is neither followed nor replaced", step, disk.DescribeMode(info.Mode()))
+			return location{}, fmt.Errorf("%q is %s, which is neither followed nor replaced", step, disk.DescribeMode(info.Mode()))
 		case !t.spelling.isExact(step):
-			return Local{}, ErrFolded
+			return location{}, ErrFolded
 		case !info.IsDir() && step != path:
-			return Local{fileAbove: step}, nil
+			return location{fileAbove: step}, nil
 		}
 	}
 	found.info = info
@@ -115,25 +132,3 @@ func (t *Tree) StampOf(path string) string {
 
 // IsLocked reports whether another process has locked some of a file, as SQLite does.
 func (t *Tree) IsLocked(path string) bool { return t.root.HasRangeLock(path) }
-
-// Obstacle returns what keeps a file from being put at a path: a file where a folder
-// must be, or one inside a folder that has the name. Those in gone do not count.
-func (t *Tree) Obstacle(path string, here Local, gone paths.Set) (found string, err error) {
-	if here.fileAbove != "" && !gone[here.fileAbove] {
-		return here.fileAbove, nil
-	}
-	if !here.isFolder() {
-		return "", nil
-	}
-	err = disk.Walk(t.root, path, func(inner string, entry fs.DirEntry) error {
-		if entry.IsDir() || gone[inner] {
-			return nil
-		}
-		found = inner
-		return fs.SkipAll
-	})
-	if found != "" {
-		return found, nil
-	}
-	return "", err
-}

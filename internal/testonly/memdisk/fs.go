@@ -247,6 +247,15 @@ func (v view) HasRangeLock(name string) (locked bool) {
 	return locked
 }
 
+func (v view) FreeBytes(string) (bytes int64, known bool) {
+	v.disk.with(func() {
+		if known = v.disk.Capacity > 0; known {
+			bytes = int64(max(v.disk.Capacity-v.disk.used(), 0))
+		}
+	})
+	return bytes, known
+}
+
 func (view) Close() error { return nil }
 
 // OpenVolume returns the file system of the view's top folder, without what is mounted in it.

@@ -6,7 +6,7 @@ const (
 	partsFile  = "controlplane/parts.go"
 	streamFile = "controlplane/stream.go"
 	rangesFile = "controlplane/ranges.go"
-	notesFile  = "cachesync/uploadnotes.go"
+	notesFile  = "cachesync/internal/apply/uploadnotes.go"
 	limitsFile = "internal/flow/limits.go"
 )
 
