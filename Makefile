@@ -33,7 +33,7 @@ export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 # The tests of the command, and the stories, drive programs that it would not see.
 # The packages that wait longest come first. The command's tests start dozens of processes at
 # once, so they do not run beside other packages whose leases must be renewed in real time.
-SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog
+SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog ./replica
 DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
@@ -78,6 +78,7 @@ torture: race simulation histories story kvstory planted fuzz
 simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
+	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./replica
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
 
 kvstory: $(MINISTACK)/installed

@@ -34,7 +34,7 @@ func (w *Writer) Compact(ctx context.Context, through int64, state []byte) (err 
 	})
 }
 
-// CompactFrom is [Writer.Compact] for a snapshot of up to 64 GiB, of which it holds about 40 MiB
+// CompactFrom is [Writer.Compact] for a snapshot of up to 64 GiB, of which it holds about 30 MiB
 // in memory. It reads state until the end, unless it fails or finds that the snapshot is not
 // needed. It has stopped reading when it returns.
 //

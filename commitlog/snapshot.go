@@ -37,7 +37,7 @@ func (l *Log) Snapshot(ctx context.Context) (snapshot Snapshot, err error) {
 
 // OpenSnapshot returns the latest snapshot, of any size, as a stream, with the index of the last
 // entry that it covers. If there is none, the index is 0 and the stream is empty. The caller
-// closes it, and ctx must last until then. It holds about 30 MiB at most.
+// closes it, and ctx must last until then. It holds about 20 MiB at most.
 //
 // Every byte is checked before it is given out, but a Read can fail midway: with [ErrCompacted]
 // if newer snapshots have replaced this one, so open it again, and with [ErrCorrupt] for damage.

@@ -17,7 +17,7 @@ import (
 
 const (
 	// partsAtOnce is how many parts of a snapshot are stored, or read, side by side.
-	partsAtOnce = 6
+	partsAtOnce = 4
 	// tidyingGrace is how long a failed upload may delete its parts after its context has ended.
 	// A later compaction deletes any that are left.
 	tidyingGrace = 2 * time.Second

@@ -1,20 +1,14 @@
 // Kvstore is a replicated key-value service for hosts that share only a bucket. It is written
-// to be read and copied.
+// to be read and copied. Start three, each in a terminal of its own, and use any of them:
 //
-// The holder of the lease commits writes through the log, and compacts it. The others follow
-// the log, serve reads from their own copies, and send writes on to the holder. When the holder
-// dies, one of them takes over. Start three, each in a terminal of its own:
+//	go run ./examples/kvstore -listen 127.0.0.1:8001    # and 8002, and 8003
 //
-//	go run ./examples/kvstore -listen 127.0.0.1:8001
-//	go run ./examples/kvstore -listen 127.0.0.1:8002
-//	go run ./examples/kvstore -listen 127.0.0.1:8003
+//	curl -X PUT -H 'Idempotency-Key: order-17' -d tea 127.0.0.1:8002/keys/drink
+//	curl 127.0.0.1:8003/keys/drink            # never stale
+//	curl '127.0.0.1:8003/keys/drink?stale'    # from that host's copy, with no request
 //
-//	curl -L -X PUT -d tea 127.0.0.1:8002/keys/drink
-//	curl 127.0.0.1:8003/keys/drink              # from that host's copy, which may lag
-//	curl -L '127.0.0.1:8003/keys/drink?fresh'   # from the holder, and never stale
-//
-// A change that gets 503 was not made. One that gets 504 may have been. There is no
-// authentication, and the whole state must fit a snapshot of 8 MiB.
+// A change that gets 503 was not made. One that gets 502 or 504 may have been, and is safe to
+// send again if it has an Idempotency-Key. There is no authentication.
 package main
 
 import (
@@ -28,32 +22,27 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/bucketplane/bucketplane/anystore"
-	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/lease"
+	"github.com/bucketplane/bucketplane/replica"
 )
 
 func main() {
 	url := flag.String("datastore", "./demo-datastore", "a directory, or s3://bucket/prefix or gs://bucket/prefix")
 	listen := flag.String("listen", "127.0.0.1:8001", "the address to serve on, which the other hosts must be able to reach")
-	ttl := flag.Duration("ttl", 10*time.Second, "how long the lease outlives a dead holder")
-	snapshotEvery := flag.Int64("snapshot-every", 1000, "how many entries go by between snapshots")
+	ttl := flag.Duration("ttl", 10*time.Second, "how long the others wait for a leader that has died")
 	flag.Parse()
 
-	// At a signal the holder finishes its appends and releases the lease, so that another host
-	// takes over at once, and not after the TTL.
+	// At a signal the leader finishes its writes and hands over, so that nobody waits for the TTL.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := run(ctx, *url, *listen, *ttl, *snapshotEvery); err != nil && ctx.Err() == nil {
+	if err := run(ctx, *url, *listen, *ttl); ctx.Err() == nil {
 		slog.Error(err.Error())
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, url, listen string, ttl time.Duration, snapshotEvery int64) error {
+func run(ctx context.Context, url, listen string, ttl time.Duration) error {
 	listener, err := net.Listen("tcp", listen)
 	if err != nil {
 		return err
@@ -63,43 +52,19 @@ func run(ctx context.Context, url, listen string, ttl time.Duration, snapshotEve
 		return err
 	}
 	defer datastore.Close()
-	log, err := commitlog.New(datastore.Provider(), "kvstore", commitlog.Options{Logger: slog.Default()})
-	if err != nil {
-		return err
-	}
-	h := &host{log: log, address: listener.Addr().String(), snapshotEvery: snapshotEvery}
-	writer, err := lease.New(datastore.Provider(), lease.Options{TTL: ttl, Address: h.address, Floor: log.Floor, Logger: slog.Default()})
-	if err != nil {
+	s := &service{values: values{}}
+	options := replica.Options{Address: listener.Addr().String(), TTL: ttl, Logger: slog.Default()}
+	if s.node, err = replica.New(datastore.Provider(), "keyvalue", s.values, options); err != nil {
 		return err
 	}
 
-	server := &http.Server{Handler: h.routes(), ReadHeaderTimeout: 10 * time.Second}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return server.Serve(listener) })
-	group.Go(func() error { return keepTrying(ctx, h.follow) })
-	group.Go(func() error { return keepTrying(ctx, func(ctx context.Context) error { return h.watch(ctx, writer) }) })
-	group.Go(func() error {
-		defer func() { // after the requests in flight have had their answers
-			finishing, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-			defer cancel()
-			_ = server.Shutdown(finishing)
-		}()
-		return writer.Serve(ctx, h.lead)
-	})
-	slog.Info("serving", "address", h.address)
-	return group.Wait()
-}
+	server := &http.Server{Handler: s.node.Forward(s.routes()), ReadHeaderTimeout: 10 * time.Second}
+	go func() { slog.Info("no longer serving", "cause", server.Serve(listener)) }()
+	slog.Info("serving", "address", options.Address)
+	err = s.node.Run(ctx)
 
-// keepTrying runs a loop again whenever it fails, until ctx ends.
-func keepTrying(ctx context.Context, loop func(context.Context) error) error {
-	for {
-		if err := loop(ctx); ctx.Err() == nil {
-			slog.Warn("trying again", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
-		}
-	}
+	answering, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	_ = server.Shutdown(answering) // it fails only if a client is slow
+	return err
 }

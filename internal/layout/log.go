@@ -104,6 +104,9 @@ func (f LogFolder) ParseSlot(key string) int64 {
 // ReplicaSignature starts each entry and each snapshot that package replica writes.
 const ReplicaSignature = "\x00replica"
 
+// MaxCommand is the size of the largest command that package replica takes.
+const MaxCommand = 256 << 20
+
 // OwnerOf returns the name of the log, the lease or the job that a key belongs to, if the key
 // is in that kind's folder, such as [Logs].
 func OwnerOf(kind, key string) (name string, ok bool) {

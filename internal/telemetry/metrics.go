@@ -29,6 +29,11 @@ type instruments struct {
 	appends                  metric.Int64Counter
 	batchEntries, batchBytes metric.Int64Histogram
 
+	replicasLeading                                     metric.Int64UpDownCounter
+	replicaApplied                                      metric.Int64Gauge
+	replicaBehind                                       metric.Float64Gauge
+	replicaProposals, replicaSnapshots, replicaRestores metric.Int64Counter
+
 	syncFiles, syncBytes, syncConflicts metric.Int64Counter
 	syncSucceeded                       metric.Int64Gauge
 	// syncAnnounced has a *sync.Once for each direction, which gives syncSucceeded its first value.
@@ -75,6 +80,13 @@ func newInstruments(provider metric.MeterProvider) *instruments {
 		appends:      counter("log.appends", "{append}", "Calls of Append."),
 		batchEntries: sizes("log.batch.entries", "{entry}", "Entries in each committed batch.", 1, 4, 16, 64, 256, 1024, 4096),
 		batchBytes:   sizes("log.batch.size", "By", "The size of each committed batch.", 1<<10, 16<<10, 256<<10, 1<<20, 8<<20),
+
+		replicasLeading:  usable(m.Int64UpDownCounter("bucketplane.replica.leading", metric.WithUnit("{node}"), metric.WithDescription("Nodes of this process that take commands."))),
+		replicaApplied:   gauge("replica.applied", "{entry}", "The index of the last entry that a node has applied."),
+		replicaBehind:    usable(m.Float64Gauge("bucketplane.replica.behind", metric.WithUnit("s"), metric.WithDescription("The most that a node has lately been behind the leader."))),
+		replicaProposals: counter("replica.proposals", "{command}", "Calls of Propose and ProposeOnce."),
+		replicaSnapshots: counter("replica.snapshots", "{snapshot}", "Snapshots that a leader stored, or failed to."),
+		replicaRestores:  counter("replica.restores", "{snapshot}", "Snapshots that a node restored."),
 
 		syncFiles:     counter("sync.files", "{file}", "Files that a sync copied or deleted."),
 		syncBytes:     counter("sync.bytes", "By", "Bytes that a sync copied."),
@@ -168,17 +180,20 @@ func (l Lease) RenewalFailed(ctx context.Context) {
 }
 
 // LogAppended records a call of Append.
-func LogAppended(ctx context.Context, err error) {
-	i, outcome := current(), "failed"
+func LogAppended(ctx context.Context, err error) { countWrite(ctx, current().appends, err) }
+
+// countWrite counts a call that has succeeded, has failed, or may have done either.
+func countWrite(ctx context.Context, counter metric.Int64Counter, err error) {
+	outcome := "failed"
 	switch {
-	case !i.appends.Enabled(ctx):
+	case !counter.Enabled(ctx):
 		return
 	case err == nil:
 		outcome = "ok"
 	case errors.Is(err, driver.ErrOutcomeUnknown):
 		outcome = "unknown"
 	}
-	i.appends.Add(ctx, 1, metric.WithAttributes(attribute.String("outcome", outcome)))
+	counter.Add(ctx, 1, metric.WithAttributes(attribute.String("outcome", outcome)))
 }
 
 // LogCommitted records a batch.

@@ -31,7 +31,7 @@ func contents(t *testing.T, patterns ...string) map[string]string {
 func TestEverySnippetIsCompiledOrParsed(t *testing.T) {
 	words := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	var compiled string
-	for _, source := range contents(t, "internal/testonly/project/readme/*.go", "*/example*_test.go", "conformance/*/example*_test.go") {
+	for _, source := range contents(t, "internal/testonly/project/readme/*.go", "examples/*/main.go", "*/example*_test.go", "conformance/*/example*_test.go") {
 		compiled += words(source)
 	}
 	fenced := regexp.MustCompile("(?s)```(go|json)\n(.*?)```")

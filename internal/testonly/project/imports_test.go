@@ -16,7 +16,7 @@ const (
 
 // layers lists every public package. Each may depend only on those in later layers.
 var layers = [][]string{
-	{"cmd/bucketplane"}, {"anystore"}, {"conformance"}, {"conformance/faultstore"}, {"cachesync"}, {"migrate"}, {"commitlog"}, {"lease"},
+	{"cmd/bucketplane"}, {"replica"}, {"anystore"}, {"conformance"}, {"conformance/faultstore"}, {"cachesync"}, {"migrate"}, {"commitlog"}, {"lease"},
 	{"s3store", "gcsstore", "localstore"}, {"controlplane"}, {"controlplane/driver"}, {"capability"},
 }
 

@@ -3,6 +3,7 @@ package storm
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,9 @@ const longestDelay = 10 * time.Second
 type Process struct {
 	*faultstore.Handle
 	Name string
+	// Spared, if it is set, makes faults that many times as rare, but for writes of a log's slots, and
+	// for the parts of its snapshots. A service gets more done then, between the faults that matter most to it.
+	Spared uint64
 
 	storm   *Storm
 	id      uint64
@@ -110,7 +114,11 @@ func (p *Process) network(ctx context.Context, r faultstore.Request, send func(c
 		p.storm.Note(p.Name, "request", string(r.Op)+" "+r.Key+": "+outcome)
 		return err
 	}
-	carry, roll := arrive, draw(1000)
+	odds := uint64(1000)
+	if matters := strings.Contains(r.Key, "/parts/") || (r.Op == faultstore.Write && strings.Contains(r.Key, "/slots/")); !matters {
+		odds *= max(p.Spared, 1)
+	}
+	carry, roll := arrive, draw(odds)
 	for _, f := range faults {
 		if roll < f.perMille && !p.storm.Calm() && (f.name != "late write" || r.Op == faultstore.Write || r.Op == faultstore.Delete) {
 			p.storm.Note(p.Name, f.name, r.Key)

@@ -44,6 +44,7 @@ func TestBench(t *testing.T) {
 		{"waiting", benchWaiting},
 		{"cost", benchCost},
 		{"log", benchLog},
+		{"replica", benchReplica},
 		{"sync", benchSync},
 		{"change", benchChange},
 		{"watch", benchWatch},

@@ -100,9 +100,13 @@ func (b *bill) on(d *controlplane.Datastore) *controlplane.Datastore {
 	})
 }
 
+// forAMonth returns the cost of 30 days like the one that was counted.
+func (b *bill) forAMonth() float64 {
+	return 30 * (float64(b.calls[rig.Write]+b.calls[rig.List])*writePrice + float64(b.calls[rig.Read]+b.calls[rig.Stat])*readPrice)
+}
+
 // benchCost counts the requests of a simulated day, in memory.
 func benchCost(t *testing.T) {
-	const days = 30
 	var holder, waiter, watcher, follower bill
 	synctest.Test(t, func(t *testing.T) {
 		d := localstore.OpenMemory()
@@ -131,7 +135,7 @@ func benchCost(t *testing.T) {
 	table := newTable("A 30 s lease for 30 days, at list prices", "Process", "Writes a day", "Listings a day", "Reads a day", "Cost", "Target", "Met")
 	row := func(name string, b *bill, most float64) {
 		writes, listings, reads := b.calls[rig.Write], b.calls[rig.List], b.calls[rig.Read]+b.calls[rig.Stat]
-		cost := days * (float64(writes+listings)*writePrice + float64(reads)*readPrice)
+		cost := b.forAMonth()
 		table.add(name, count(writes), count(listings), count(reads), fmt.Sprintf("$%.2f", cost), fmt.Sprintf("< $%.2f", most), verdict(cost < most))
 	}
 	row("The holder", &holder, 2.71)

@@ -1,7 +1,7 @@
-// Package kvstory tests the commit log through real processes of examples/kvstore. Three of
+// Package kvstory tests package replica through real processes of examples/kvstore. Three of
 // them share a datastore on each emulator. The holder is killed, stopped past its TTL, cut off
-// and told to hand over, while clients write and read, and others push into upgraded
-// namespaces. Afterwards:
+// and told to hand over, while clients write to any host, retry under a key and read from
+// followers, and others push into upgraded namespaces. Afterwards:
 //
 //   - Porcupine finds the clients' operations linearizable.
 //   - No acknowledged write is missing.

@@ -29,7 +29,7 @@ const (
 type operation struct {
 	method, key, value string
 	outcome            outcome
-	host               string // This is who answered, after any redirects.
+	idempotencyKey     string
 	start, end         int64
 }
 
@@ -43,23 +43,33 @@ type history struct {
 var epoch = time.Now()
 
 func (h *history) put(p *process, key, value string) operation {
-	return h.send(p, operation{method: http.MethodPut, key: key, value: value}, "")
+	return h.send(p, operation{method: http.MethodPut, key: key, value: value})
 }
 
-func (h *history) getFresh(p *process, key string) operation {
-	return h.send(p, operation{method: http.MethodGet, key: key}, "?fresh")
+func (h *history) get(p *process, key string) operation {
+	return h.send(p, operation{method: http.MethodGet, key: key})
 }
 
-func (h *history) send(p *process, o operation, query string) operation {
+func (h *history) send(p *process, o operation) operation { return h.record(h.try(p, o)) }
+
+func (h *history) record(o operation) operation {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.operations = append(h.operations, o)
+	return o
+}
+
+// try makes a request, and does not record it.
+func (h *history) try(p *process, o operation) operation {
 	o.start = int64(time.Since(epoch))
-	status, body, err := h.exchange("http://"+p.address+"/keys/"+o.key+query, &o)
+	status, body, err := h.exchange("http://"+p.address+"/keys/"+o.key, o)
 	o.end = int64(time.Since(epoch))
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		o.outcome = refused
 	case err != nil:
 		o.outcome = unknown
-	case status == http.StatusServiceUnavailable, status == http.StatusTemporaryRedirect:
+	case status == http.StatusServiceUnavailable:
 		o.outcome = refused
 	case status == http.StatusNoContent, status == http.StatusNotFound:
 		o.outcome = done
@@ -68,23 +78,22 @@ func (h *history) send(p *process, o operation, query string) operation {
 	default:
 		o.outcome = unknown
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.operations = append(h.operations, o)
 	return o
 }
 
-func (h *history) exchange(url string, o *operation) (status int, body string, err error) {
+func (h *history) exchange(url string, o operation) (status int, body string, err error) {
 	request, err := http.NewRequest(o.method, url, strings.NewReader(o.value))
 	if err != nil {
 		return 0, "", err
+	}
+	if o.idempotencyKey != "" {
+		request.Header.Set("Idempotency-Key", o.idempotencyKey)
 	}
 	response, err := h.client.Do(request)
 	if err != nil {
 		return 0, "", err
 	}
 	defer response.Body.Close()
-	o.host = response.Request.URL.Host
 	data, err := io.ReadAll(response.Body)
 	return response.StatusCode, string(data), err
 }

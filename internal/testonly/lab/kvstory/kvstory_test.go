@@ -5,6 +5,7 @@ package kvstory
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -21,32 +22,36 @@ import (
 
 // size is that of a run. In each round of each world, some handovers are followed by one
 // fault. Ministack gets few worlds: with more, it answers too slowly for a lease to be kept.
-type size struct{ s3Worlds, gcsWorlds, rounds, handovers int }
+type size struct {
+	s3Worlds, gcsWorlds, rounds, handovers int
+	isControl                              bool
+}
 
 const (
-	lostWrites   = "acknowledged writes lost"
-	linearizable = "worlds that Porcupine finds " + string(porcupine.Ok)
+	followerReads = "reads that a follower answered"
+	retries       = "writes sent again under their key"
+	lostWrites    = "acknowledged writes lost"
+	linearizable  = "worlds that Porcupine finds " + string(porcupine.Ok)
 )
 
 func TestAFollowerSendsWritesToTheHolderAndTakesOverAtSIGTERM(t *testing.T) {
 	rig.Slow(t)
 	const outlastsPatience = patience + time.Minute // Only a release can free the lease in time.
-	program, url := build(t, ""), rig.New(t, rig.Directory).URL()
+	program, url := buildExample(t), rig.New(t, rig.Directory).URL()
 	var h history
 	holder := start(t, program, url, outlastsPatience)
 	await(t, "the first host to lead", func() bool { return len(holder.fences()) > 0 })
 	follower := start(t, program, url, outlastsPatience)
 
-	var write operation
-	await(t, "a write through the follower", func() bool {
-		write = h.put(follower, "drink", "tea")
-		return write.outcome == done
-	})
-	assert.Equal(t, holder.address, write.host)
+	first := operation{method: http.MethodPut, key: "drink", value: "coffee", idempotencyKey: "first"}
+	await(t, "a write through the follower", func() bool { return h.send(follower, first).outcome == done })
+	require.Equal(t, done, h.put(follower, "drink", "tea").outcome)
+	assert.Equal(t, "tea", h.get(follower, "drink").value)
 
 	holder.end(t, syscall.SIGTERM)
 	await(t, "the follower to lead", func() bool { return len(follower.fences()) > 0 })
-	read := h.getFresh(follower, "drink")
+	require.Equal(t, done, h.try(follower, first).outcome)
+	read := h.get(follower, "drink")
 	require.Equal(t, done, read.outcome)
 	assert.Equal(t, "tea", read.value)
 }
@@ -60,6 +65,7 @@ func play(t *testing.T, program string, run size) map[string]int {
 			worlds.Go(func() {
 				t.Run(fmt.Sprintf("%s-%d", kind, i), func(t *testing.T) {
 					w := newWorld(t, kind, program, total)
+					w.honoursKeys = !run.isControl
 					w.live(run, i)
 					w.conclude()
 				})
@@ -99,6 +105,7 @@ func (w *world) conclude() {
 	w.figures.add("worlds that Porcupine finds "+string(verdict(w.operations)), 1)
 	for _, p := range w.started {
 		w.figures.add("compactions", len(p.said("compacted a log")))
+		w.figures.add("restores", len(p.said("restored a snapshot")))
 		w.figures.add("processes that the log fenced", min(1, len(p.said("has opened it since"))))
 		assert.Empty(w.t, p.said("corrupt"))
 	}

@@ -10,15 +10,17 @@ import (
 
 func TestNoAcknowledgedWriteIsLostThroughKillsPausesPartitionsAndPushes(t *testing.T) {
 	run := size{s3Worlds: 2, gcsWorlds: 7, rounds: 12, handovers: 4}
-	total := play(t, build(t, ""), run)
+	total := play(t, buildExample(t), run)
 	assert.Zero(t, total[lostWrites])
 	assert.Equal(t, run.s3Worlds+run.gcsWorlds, total[linearizable])
-	assert.Positive(t, total["records moved by pushes"])
+	for _, figure := range []string{"records moved by pushes", followerReads, retries, "compactions", "restores"} {
+		assert.Positive(t, total[figure], figure)
+	}
 }
 
 func TestAPlainPutInPlaceOfTheLogLosesAcknowledgedWrites(t *testing.T) {
-	run := size{s3Worlds: 2, gcsWorlds: 7, rounds: 4, handovers: 1}
-	total := play(t, build(t, "testdata/plainput.go"), run)
+	run := size{s3Worlds: 2, gcsWorlds: 7, rounds: 4, handovers: 1, isControl: true}
+	total := play(t, build(t, "testdata/plainput"), run)
 	assert.Positive(t, total[lostWrites])
 	assert.Less(t, total[linearizable], run.s3Worlds+run.gcsWorlds)
 }

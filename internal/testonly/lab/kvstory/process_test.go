@@ -4,12 +4,15 @@ package kvstory
 
 import (
 	"encoding/json"
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -24,22 +27,40 @@ const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) { rig.MainSideBySide(m) }
 
-// build compiles the example, with another file in place of host.go if one is named.
-func build(t *testing.T, host string) string {
-	dir, source := t.TempDir(), filepath.Join(rig.Root(), "examples", "kvstore")
-	replace := map[string]string{}
-	if host != "" {
-		path, err := filepath.Abs(host)
-		require.NoError(t, err)
-		replace[filepath.Join(source, "host.go")] = path
-	}
-	overlay, err := json.Marshal(struct{ Replace map[string]string }{replace})
+// buildExample compiles examples/kvstore, with snapshots that are due early.
+func buildExample(t *testing.T) string {
+	source := filepath.Join(rig.Root(), "examples", "kvstore")
+	added, err := filepath.Abs(filepath.Join("testdata", "smallsnapshots.go"))
 	require.NoError(t, err)
-	overlayPath, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "kvstore")
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{filepath.Join(source, "added.go"): added}})
+	require.NoError(t, err)
+	overlayPath := filepath.Join(t.TempDir(), "overlay.json")
 	require.NoError(t, os.WriteFile(overlayPath, overlay, 0o600))
-	out, err := exec.Command("go", "-C", source, "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", overlayPath, "-o", program).CombinedOutput()
+	return build(t, source, "-overlay", overlayPath)
+}
+
+func build(t *testing.T, source string, flags ...string) string {
+	program := filepath.Join(t.TempDir(), "kvstore")
+	args := append([]string{"-C", source, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}, flags...)
+	out, err := exec.Command("go", args...).CombinedOutput()
 	require.NoError(t, err, string(out))
 	return program
+}
+
+var portsTried atomic.Int64
+
+// freeAddress returns one below the ports that the system hands out. Followers go on forwarding
+// to a dead leader for a while, so no other process may be given its port.
+func freeAddress(t *testing.T) string {
+	for range 1000 {
+		address := fmt.Sprint("127.0.0.1:", 20_000+(int64(os.Getpid())*100+portsTried.Add(1))%10_000)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			require.NoError(t, listener.Close())
+			return address
+		}
+	}
+	require.FailNow(t, "no port is free")
+	return ""
 }
 
 // process is a running kvstore.
@@ -55,7 +76,7 @@ type process struct {
 func start(t *testing.T, program, url string, ttl time.Duration) *process {
 	t.Helper()
 	p := &process{}
-	p.Cmd = exec.Command(program, "-datastore", url, "-listen", "127.0.0.1:0", "-ttl", ttl.String(), "-snapshot-every", strconv.Itoa(snapshotEvery))
+	p.Cmd = exec.Command(program, "-datastore", url, "-listen", freeAddress(t), "-ttl", ttl.String())
 	p.Start(t, p.Cmd.StderrPipe, func(line string) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -82,8 +103,8 @@ func (p *process) said(words string) (rests []string) {
 
 // fences returns those under which the process has taken writes.
 func (p *process) fences() (fences []int) {
-	for _, number := range p.said("INFO leading fence=") {
-		fence, _ := strconv.Atoi(number) // The example prints nothing but a number here.
+	for _, rest := range p.said("INFO leading fence=") {
+		fence, _ := strconv.Atoi(strings.Fields(rest)[0]) // It is always a number.
 		fences = append(fences, fence)
 	}
 	return fences

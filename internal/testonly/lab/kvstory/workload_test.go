@@ -70,18 +70,47 @@ func (w *world) flurry() {
 	group.Wait()
 }
 
+func (w *world) anyProcess() *process { return w.seats[rand.N(len(w.seats))].process.Load() }
+
 func (w *world) request() {
-	p, key := w.seats[rand.N(len(w.seats))].process.Load(), sharedKeys[rand.N(len(sharedKeys))]
+	p, key := w.anyProcess(), sharedKeys[rand.N(len(sharedKeys))]
 	if p.HasEnded() {
 		return
 	}
-	switch rand.N(3) {
+	switch rand.N(5) {
 	case 0:
 		w.putOnce(p)
 	case 1:
 		w.put(p, key, w.uniqueValue())
+	case 2:
+		w.putUnderKey(p, key)
 	default:
-		w.getFresh(p, key)
+		if w.get(p, key).outcome == done && p != w.holder.Load() {
+			w.figures.add(followerReads, 1)
+		}
+	}
+}
+
+// putUnderKey is one write, which is sent to any host until it is acknowledged. Later it is sent
+// once more, outside the history, where it must change nothing.
+func (w *world) putUnderKey(p *process, key string) {
+	value := w.uniqueValue()
+	o := w.try(p, operation{method: http.MethodPut, key: key, value: value, idempotencyKey: value})
+	for tries := 1; o.outcome != done && tries < 10; tries++ {
+		time.Sleep(ttl / 5)
+		again := w.try(w.anyProcess(), o)
+		w.figures.add(retries, 1)
+		o.end = again.end
+		if again.outcome != refused {
+			o.outcome = again.outcome
+		}
+	}
+	if w.record(o).outcome != done {
+		return
+	}
+	if earlier := w.lastUnderKey.Swap(&o); earlier != nil && w.honoursKeys {
+		w.try(w.anyProcess(), *earlier)
+		w.figures.add(retries, 1)
 	}
 }
 
@@ -103,16 +132,15 @@ func (w *world) readBack() (lost int) {
 	p := w.seats[0].process.Load()
 	w.awaitHolder(nil)
 	for _, key := range sharedKeys {
-		await(w.t, "a fresh read", func() bool { return w.getFresh(p, key).outcome == done })
+		await(w.t, "a read", func() bool { return w.get(p, key).outcome == done })
 	}
-	// After a fresh read the only host's own copy is up to date.
 	for _, o := range slices.Clone(w.operations) {
 		if o.method != http.MethodPut || o.key != o.value {
 			continue
 		}
 		var read operation
 		await(w.t, "a read", func() bool {
-			read = w.send(p, operation{method: http.MethodGet, key: o.key}, "")
+			read = w.get(p, o.key)
 			return read.outcome == done
 		})
 		if o.outcome == done && read.value != o.value {

@@ -15,10 +15,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
-const (
-	ttl           = 3 * time.Second
-	snapshotEvery = 20
-)
+const ttl = 3 * time.Second
 
 // world is one datastore, with the three hosts that serve it and their clients.
 type world struct {
@@ -30,6 +27,10 @@ type world struct {
 	started []*process
 	values  atomic.Int64
 	figures *figures
+
+	holder       atomic.Pointer[process] // the last that was seen to take a write
+	honoursKeys  bool
+	lastUnderKey atomic.Pointer[operation]
 }
 
 // seat is a host's place: its own link to the bucket, and the process now on it.
@@ -42,7 +43,7 @@ type seat struct {
 func newWorld(t *testing.T, kind rig.Kind, program string, f *figures) *world {
 	w := &world{t: t, site: rig.New(t, kind), program: program, figures: f}
 	// A connection of its own for each request means that a refused one was never sent.
-	w.client = http.Client{Timeout: 10 * ttl, Transport: &http.Transport{DisableKeepAlives: true}, CheckRedirect: w.checkRedirect}
+	w.client = http.Client{Timeout: 10 * ttl, Transport: &http.Transport{DisableKeepAlives: true}}
 	for i := range w.seats {
 		s := &w.seats[i]
 		s.proxy = w.site.Proxy(t)
@@ -66,7 +67,7 @@ func (w *world) explain() {
 func (s *seat) carry(x *rig.Exchange) {
 	if s.cut.Load() {
 		x.Drop()
-	} else if s.slow.Load() && x.Is(rig.Write, "") && !strings.Contains(x.Key, "writer/") {
+	} else if s.slow.Load() && x.Is(rig.Write, "") && strings.Contains(x.Key, "/logs/") {
 		s.underway.Store(true)
 		within(patience, func() bool { return !s.slow.Load() })
 		x.Forward()
@@ -77,16 +78,6 @@ func (w *world) fill(s *seat) {
 	p := start(w.t, w.program, s.proxy.URL(), ttl)
 	s.process.Store(p)
 	w.started = append(w.started, p)
-}
-
-// checkRedirect stays away from a dead holder's port, which anyone may have taken since.
-func (w *world) checkRedirect(r *http.Request, via []*http.Request) error {
-	for i := range w.seats {
-		if p := w.seats[i].process.Load(); p.address == r.URL.Host && !p.HasEnded() && len(via) < 4 {
-			return nil
-		}
-	}
-	return http.ErrUseLastResponse
 }
 
 // holders returns who led under each fence, in order, with repeats left out.
@@ -112,6 +103,7 @@ func (w *world) awaitHolder(not *process) (s *seat) {
 		for i := range w.seats {
 			s = &w.seats[i]
 			if p := s.process.Load(); p != not && len(holders) > 0 && p == holders[len(holders)-1] {
+				w.holder.Store(p)
 				return w.putOnce(p).outcome == done
 			}
 		}
@@ -158,7 +150,9 @@ func (w *world) stop(s *seat) {
 	within(ttl, s.underway.Load) // On a loaded machine it may have lost the lease already.
 	p.Signal(syscall.SIGSTOP)
 	successor := w.awaitHolder(p).process.Load()
-	for range 2*snapshotEvery + 5 {
+	filler := operation{method: http.MethodPut, key: "filler", value: strings.Repeat("x", 40<<10)}
+	for range 8 {
+		w.try(successor, filler)
 		w.putOnce(successor)
 	}
 }

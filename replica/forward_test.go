@@ -1,0 +1,73 @@
+package replica_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/replica"
+)
+
+// serve returns a host that does not run yet, behind a server whose handler says what it got.
+func (w *world) serve(name string) (*host, *httptest.Server) {
+	server := httptest.NewUnstartedServer(nil)
+	h := w.prepare(replica.Options{Address: server.Listener.Addr().String(), TTL: time.Minute})
+	server.Config.Handler = h.Forward(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/crash" {
+			panic(http.ErrAbortHandler)
+		}
+		body, _ := io.ReadAll(r.Body) // a failure shows in the answer
+		fmt.Fprintf(rw, "%s: %s %s%s %s %s", name, r.Method, r.Host, r.URL.RequestURI(), r.Header.Get("X-Forwarded-Proto"), body)
+	}))
+	server.Start()
+	w.Cleanup(server.Close)
+	return h, server
+}
+
+func (w *world) send(method, url string, headers ...string) (status int, body string) {
+	request, err := http.NewRequestWithContext(w.Context(), method, url, strings.NewReader("body"))
+	require.NoError(w, err)
+	request.Host = "service.example"
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(w, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(w, err)
+	require.Equal(w, response.StatusCode == http.StatusServiceUnavailable, response.Header.Get("Retry-After") != "")
+	return response.StatusCode, string(text)
+}
+
+func TestForwardServesReadsHereAndPassesWritesOnOnce(t *testing.T) {
+	w := &world{T: t, bucket: faultstore.New(faultstore.Config{}), sizes: layout.UsualLogSizes}
+	leader, leaderServer := w.serve("leader")
+	follower, server := w.serve("follower")
+	requireStatus := func(want int, says, path string, headers ...string) {
+		t.Helper()
+		status, body := w.send(http.MethodPost, server.URL+path, headers...)
+		require.Equal(t, want, status)
+		require.Contains(t, body, says)
+	}
+	requireStatus(http.StatusServiceUnavailable, "no leader is known", "/")
+
+	leader.start().awaitLeading()
+	require.ErrorIs(t, follower.start().AwaitLeader(w.patient()), replica.ErrNotLeader)
+	_, body := w.send(http.MethodGet, server.URL+"/a")
+	require.Equal(t, "follower: GET service.example/a  body", body)
+	requireStatus(http.StatusOK, "leader: POST service.example/a%2Fb?c=d https body", "/a%2Fb?c=d", "X-Forwarded-Proto", "https")
+	requireStatus(http.StatusServiceUnavailable, "the leader is changing", "/", "Bucketplane-Forwarded", "1")
+	requireStatus(http.StatusBadGateway, "may have been carried out", "/crash")
+
+	leaderServer.Close()
+	requireStatus(http.StatusServiceUnavailable, "cannot be reached", "/")
+}
