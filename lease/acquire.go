@@ -58,7 +58,9 @@ func (c *contender) acquire(ctx context.Context) (hold *Hold, err error) {
 		case err == nil:
 			return hold, nil
 		case errors.Is(err, ErrHeld) && c.waitsOn():
-			err = c.awaitChance(ctx)
+			if err = c.awaitChance(ctx); err == nil {
+				err = c.requireNeeded(ctx)
+			}
 		case c.patience == untilGranted && (errors.Is(err, ErrLost) || errors.Is(err, errLookAgain)):
 			err = c.pause(ctx, err)
 		case errors.Is(err, errLookAgain):

@@ -30,6 +30,10 @@ type contender struct {
 	started time.Time
 	// yields is a fence that this process has just released. If that was wanted, it stands back.
 	yields int64
+	// period is the one whose job the lease is needed for, if any. Until standByUntil, such a
+	// contender also waits for a holder that is alive.
+	period       string
+	standByUntil time.Time
 
 	listed   ledger // the last listing before any create
 	listedAt time.Time

@@ -15,8 +15,8 @@
 // paused process notices nothing, and a write that it sent may land later still.
 //
 // A datastore has one writer lease, and any number of named ones, which work alike.
-// [Lease.Serve] is the loop for a daemon, [Lease.RunOnce] is for a job that runs once in
-// each period, and [Lease.Watch] is for those who want to reach the holder.
+// [Lease.Serve] is the loop for a daemon, [Lease.RunOnce] and [Lease.RunOrStandBy] are for a job
+// that runs once in each [Period], and [Lease.Watch] is for those who want to reach the holder.
 //
 // # Fencing
 //

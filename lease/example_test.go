@@ -2,10 +2,12 @@ package lease_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -32,6 +34,32 @@ func Example() {
 	// Output:
 	// writing under fence 1
 	// writing under fence 2
+}
+
+func ExampleLease_RunOrStandBy() {
+	ctx := context.Background()
+	job, err := lease.New(localstore.OpenMemory().Provider(), lease.Options{Name: "backup"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	backUp := func(context.Context, *lease.Hold) error { return nil }
+	today := lease.Period(time.Now(), 24*time.Hour, time.UTC)
+	for range 2 {
+		ran, err := job.RunOrStandBy(ctx, today, 3*time.Hour, backUp)
+		switch {
+		case !ran && errors.Is(err, lease.ErrHeld):
+			fmt.Println("not done, and another host is still at it:", err)
+		case err != nil:
+			fmt.Println("failed:", err)
+		case ran:
+			fmt.Println("done here")
+		default:
+			fmt.Println("done already")
+		}
+	}
+	// Output:
+	// done here
+	// done already
 }
 
 func TestADaemonGoesOnUnderANewFenceAfterALoss(t *testing.T) {

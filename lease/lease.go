@@ -31,8 +31,8 @@ type Options struct {
 	// or one that would raise the lease to within a million of the largest fence, which has 12
 	// digits, fails the acquire.
 	Floor func(context.Context) (int64, error)
-	// OnWait is called when [Lease.Acquire] starts to wait, and again whenever it
-	// waits for another fence. It must return promptly.
+	// OnWait is called when [Lease.Acquire] or [Lease.RunOrStandBy] starts to wait, and again
+	// whenever it waits for another fence. It must return promptly.
 	OnWait func(Status)
 	// Logger receives grants, losses and failed renewals. If it is nil, nothing is logged.
 	// It must not block, and nor must the datastore's: a renewal waits for both.

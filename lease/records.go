@@ -35,7 +35,7 @@ type releasedRecord struct {
 	By         string `json:"by"`
 }
 
-// Nothing reads the bodies of these two. They are for people.
+// The bodies of these two decide nothing. They are for people and monitors.
 type (
 	wantedRecord struct {
 		Fence int64  `json:"fence"`

@@ -20,8 +20,7 @@ import (
 // after a failure; if it never succeeds, the lease expires. Once it has succeeded, or
 // if the hold was lost, it writes nothing and returns nil.
 func (h *Hold) Release(ctx context.Context) error {
-	_ = h.ended() // a hold whose time has run out was lost, not released
-	h.cancel(h.lease.entitle(ErrReleased))
+	h.stepDown()
 
 	h.releasing.Lock()
 	defer h.releasing.Unlock()
@@ -43,6 +42,12 @@ func (h *Hold) Release(ctx context.Context) error {
 	}
 	h.marked = true
 	return nil
+}
+
+// stepDown ends the hold's context and its renewals, and writes nothing.
+func (h *Hold) stepDown() {
+	_ = h.ended() // a hold whose time has run out was lost, not released
+	h.cancel(h.lease.entitle(ErrReleased))
 }
 
 // ForceRelease marks a fence released on its holder's behalf, without taking the

@@ -31,6 +31,7 @@ func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: stormLasts, Simulate: simulate, MustHappen: []string{
 		"floor raised", "grant", "loss", "record moved", "push", "turn of Serve", "hold wanted", "look by the first release's protocol",
 		"run of RunOnce", "race for a period", "pause of Serve", "released fence seen",
+		"period done", "period found done", "period left to a holder", "relief of failed runs",
 		"gateway 2s ahead", "gateway -5s ahead", "gateway 3h0m0s ahead", "gateway -3h0m0s ahead",
 	}})
 }
@@ -38,6 +39,8 @@ func TestSimulation(t *testing.T) {
 const (
 	stormLasts = 24 * time.Second // then the faults stop
 	calmLimit  = 3 * time.Minute  // by when everyone must have been granted the lease again
+
+	periodLasts = 12 * time.Second // of the job that the hosts share during the storm
 )
 
 // simulation is one seed's world.
@@ -47,6 +50,8 @@ type simulation struct {
 	mu    sync.Mutex
 	holds []*grant
 	floor int64 // the protected resource's fence
+
+	periods [stormLasts / periodLasts]periodLog
 }
 
 type grant struct {
@@ -68,6 +73,9 @@ func simulate(w *storm.Storm) {
 	tasks.Wait()
 	if s.Seed%4 == 0 {
 		s.raceForAPeriod()
+	}
+	if s.Seed%8 == 1 {
+		s.relieveFailedRuns()
 	}
 }
 
@@ -122,7 +130,7 @@ func (s *simulation) contend(n uint64) {
 			}
 			return nil
 		}
-		acquire, way := p.acquire, random.IntN(5)
+		acquire, way := p.acquire, random.IntN(6)
 		if !calm && way == 0 {
 			acquire = p.lease.TryAcquire
 		}
@@ -136,6 +144,8 @@ func (s *simulation) contend(n uint64) {
 				s.Note(p.Name, "run of RunOnce", "")
 				return work(ctx, hold)
 			})
+		} else if !calm && way == 3 && !p.firstRelease {
+			s.standBy(ctx, p, storm.Between(random, 0, patience), random.IntN(3) == 0, work)
 		} else if hold, err := acquire(ctx); err == nil {
 			_ = work(ctx, hold)
 			if err := hold.Release(s.Context()); calm && err == nil {

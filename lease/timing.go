@@ -28,6 +28,8 @@ const (
 	standBack = longestLook + time.Second
 	// courtesyLimit bounds the requests that tell a holder that it is wanted.
 	courtesyLimit = 2 * time.Second
+	// outageWarningsEvery is the least time between a standby's warnings of a failing bucket.
+	outageWarningsEvery = 5 * time.Minute
 
 	// Serve pauses once this many holds in a row have each lasted less than briefHold.
 	briefHoldsBeforePause = 3
@@ -49,6 +51,9 @@ func (ttl timing) renewAfter() time.Duration   { return time.Duration(ttl) / 3 }
 func (ttl timing) attemptLimit() time.Duration { return time.Duration(ttl) / 4 }
 func (ttl timing) retryAfter() time.Duration   { return time.Duration(ttl) / 12 }
 func (ttl timing) holdFor() time.Duration      { return time.Duration(ttl) - time.Duration(ttl)/5 }
+
+// markFor is how long a failing store is waited out, to mark a period as done.
+func (ttl timing) markFor() time.Duration { return min(time.Duration(ttl), time.Minute) }
 
 // lookEvery is how often a waiter or a watcher looks.
 func (ttl timing) lookEvery() time.Duration { return min(time.Duration(ttl)/6, longestLook) }

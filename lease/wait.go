@@ -21,6 +21,9 @@ func (c *contender) awaitChance(ctx context.Context) error {
 		if err := c.pause(ctx, c.held); err != nil {
 			return err
 		}
+		if !c.waitsOn() { // A job that started now could run into its next period.
+			return c.held
+		}
 		if c.held.Fence == c.listed.top && time.Since(c.listedAt) < waiterListsEvery {
 			readingSoon := time.Until(c.nextRead) < 2*longestLook // which would show a pruned fence too
 			if c.mayExist(ctx, layout.Released, c.held.Fence) || (!readingSoon && c.isPruned(ctx, c.held.Fence, look)) {
@@ -40,7 +43,7 @@ func (c *contender) awaitChance(ctx context.Context) error {
 
 // waitsOn reports whether the holder that was just found is to be waited for.
 func (c *contender) waitsOn() bool {
-	return c.patience == untilGranted || (c.patience == untilSeenAlive && !c.seenAlive)
+	return c.patience == untilGranted || c.standsBy() || (c.patience == untilSeenAlive && !c.seenAlive)
 }
 
 // mayExist reports false only if a record is known to be missing. What any failure means is
@@ -67,7 +70,8 @@ func (c *contender) pause(ctx context.Context, why error) error {
 		c.announce(ctx)
 	}
 	c.pauses, c.restarts = c.pauses+1, 0
-	return pace.Sleep(ctx, min(backoff.Delay(c.pauses-1), max(time.Until(c.nextRead), backoff.First)))
+	delay := min(backoff.Delay(c.pauses-1), max(time.Until(c.nextRead), backoff.First))
+	return pace.Sleep(ctx, c.withinStandBy(delay))
 }
 
 // announce tells the caller, and the holder, that a wait for another fence begins. The holder

@@ -82,7 +82,7 @@ var bugs = []bug{
 		"err := c.requireExpired(checking, now, lower, c.checkAges)", "err := c.requireExpired(checking, now, lower, c.checkAges); if c.patience == untilSeenAlive { return nil }", simulation, "was granted"},
 
 	{"RunOnce takes its own abandoned fence for a holder", "lease/once.go",
-		"c.abandoned || ", "", leaseRule("TestAJobIsNotSkipped"), "skipped in silence"},
+		"if c.abandoned && ", "if false && ", leaseRule("TestAJobIsNotSkipped"), "skipped in silence"},
 	{"RunOnce starts a job under a lost hold", "lease/once.go",
 		"lost := hold.ended(); lost != nil", "lost := hold.ended(); false", leaseRule("TestAJobIsNotStartedUnder"), "started twice"},
 	{"a refusal is believed without a look", "internal/probe/create.go",
