@@ -3,10 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
-	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/period"
 	"github.com/bucketplane/bucketplane/lease"
 )
 
@@ -17,51 +18,102 @@ type periodicResult struct {
 	Skipped string `json:"skipped"` // "done", "held", or empty if the command ran
 }
 
-// periodOf names the period that a moment is in, by its start and its length.
-func periodOf(now time.Time, every time.Duration) string {
-	return now.UTC().Truncate(every).Format(time.RFC3339Nano) + "/" + every.String()
-}
-
 // errCommandFailed keeps a period from being marked.
 var errCommandFailed = errors.New("the command failed")
 
 // runOnce runs the job unless this period's has been done, or is being done.
 func (a *app) runOnce(ctx context.Context, f runFlags, j *job) error {
-	l, err := a.newLease(f, nil)
+	now := period.Of(time.Now(), f.every, f.zone.location)
+	wait := now.Limit(f.standBy())
+	l, err := a.newLease(f, a.announceStandBy(now, wait))
 	if err != nil {
 		return err
 	}
-	result := periodicResult{Period: periodOf(time.Now(), f.every)}
-	var hold *lease.Hold
-	var notRun error
-	ran, err := l.RunOnce(ctx, result.Period, func(_ context.Context, granted *lease.Hold) error {
-		hold = granted
-		if result.ExitCode, notRun = j.run(ctx, hold); notRun != nil || result.ExitCode != 0 || ctx.Err() != nil {
-			return errCommandFailed // many programs exit with 0 when they are told to stop
+	ran, err := l.RunOrStandBy(ctx, now.Name(), wait, func(_ context.Context, hold *lease.Hold) error {
+		j.run(ctx, hold)
+		if j.notRun != nil || j.exitCode() != 0 || ctx.Err() != nil { // many programs exit with 0 when they are told to stop
+			return errCommandFailed
 		}
 		return nil
 	})
-	if ran {
-		if err != nil && !errors.Is(err, errCommandFailed) && !errors.Is(err, lease.ErrLost) {
-			say("warning: " + err.Error()) // the mark or the release, after the command's success
+	held, isHeld := errors.AsType[*lease.HeldError](err)
+	switch {
+	case ran:
+		return a.endPeriodicRun(ctx, j, now, err)
+	case err == nil:
+		return a.skip(now, "done", "it has been done for the period "+now.Name())
+	case isHeld && ctx.Err() == nil:
+		return a.skipHeld(f, now, held.Status)
+	}
+	return err
+}
+
+// announceStandBy returns the lease's OnWait.
+func (a *app) announceStandBy(now period.Period, wait time.Duration) func(lease.Status) {
+	if wait == 0 {
+		return nil
+	}
+	deadline := time.Now().Add(wait)
+	return func(holder lease.Status) {
+		left := max(time.Until(deadline), 0).Round(time.Second)
+		message := fmt.Sprintf("standing by for up to %s: %s", left, inTheWay(now, holder))
+		if a.verbose || now.Follows(holder.AcquiredAt) {
+			say(message)
+		} else {
+			confirm(message) // cron would mail any message
 		}
-		result.runResult = resultOf(hold, result.ExitCode)
-		if a.json && notRun == nil {
-			_ = writeJSON(os.Stderr, result) // the command's status matters more
-		}
-		return endOf(hold, result.runResult, notRun)
+	}
+}
+
+// inTheWay describes a holder. Its own clock dates its hold, so its period is known even if the
+// hosts' clocks differ.
+func inTheWay(now period.Period, holder lease.Status) string {
+	if !holder.AcquiredAt.IsZero() && now.Follows(holder.AcquiredAt) {
+		return "a holder from an earlier period is in the way: " + describe(holder)
+	}
+	return "the lease is held: " + describe(holder)
+}
+
+// endPeriodicRun follows a run. err is what the lease made of it.
+func (a *app) endPeriodicRun(ctx context.Context, j *job, now period.Period, err error) error {
+	if unrecorded, ok := errors.AsType[*period.UnrecordedError](err); ok {
+		say("warning: " + unrecorded.Error())
 	}
 	if err != nil {
-		return err
+		j.keepReleasing(ctx, err)
 	}
+	switch {
+	case j.notRun != nil:
+	case a.json:
+		_ = writeJSON(os.Stderr, periodicResult{runResult: j.result(), Period: now.Name()}) // the command's status matters more
+	case j.exitCode() != 0: // cron reports no status, and the command may have printed nothing
+		say(fmt.Sprintf("the period %s is not done: the run ended with status %d", now.Name(), j.exitCode()))
+	case errors.Is(err, errCommandFailed):
+		say(fmt.Sprintf("the period %s is not done: the run was interrupted", now.Name()))
+	}
+	return j.end()
+}
 
-	marks, _ := a.datastore.Root().List(ctx, layout.DoneFolder(a.leaseName)) // only to say why
-	why := "the lease is held, so another host is at it"
-	if result.Skipped = "held"; layout.MarksPeriod(marks, result.Period) {
-		result.Skipped, why = "done", "it has been done for the period "+result.Period
+// skipHeld ends a run that has left its period to a holder. That is healthy only if the holder
+// has come for the same period, and no failure was asked for.
+func (a *app) skipHeld(f runFlags, now period.Period, holder lease.Status) error {
+	status := 0
+	if f.standBy() > 0 {
+		status = f.heldStatus
+	}
+	if status == 0 && now.Contains(holder.AcquiredAt) {
+		return a.skip(now, "held", "the lease is held, so another host is at it")
 	}
 	if a.json {
-		return writeJSON(os.Stderr, result)
+		_ = writeJSON(os.Stderr, periodicResult{Period: now.Name(), Skipped: "held"}) // the status matters more
+	}
+	return exit{status: status, cause: fmt.Errorf("the period %s is not done, and %s", now.Name(), inTheWay(now, holder))}
+}
+
+// skip ends a run that is not needed.
+func (a *app) skip(now period.Period, skipped, why string) error {
+	if a.json {
+		return writeJSON(os.Stderr, periodicResult{Period: now.Name(), Skipped: skipped})
 	}
 	if a.leaseName == "" {
 		why += ". All jobs without --name share one lease and skip each other, so give each its own --name"

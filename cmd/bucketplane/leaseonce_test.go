@@ -63,7 +63,7 @@ func TestARunThatIsInterruptedIsNotDoneWhateverItsStatus(t *testing.T) {
 	p := start(t, url, underLease(aPeriod, `trap "exit 0" TERM; `+idle)...)
 	p.await("stdout", "ready")
 	p.signal(syscall.SIGTERM)
-	p.wait()
+	requireExit(t, p.wait(), 0, "is not done: the run was interrupted")
 	assert.Equal(t, "again\n", succeed(t, url, underLease(aPeriod, "echo again")...))
 }
 

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/lease"
 )
 
@@ -26,16 +24,14 @@ type runFlags struct {
 	floor      int64
 	heldStatus int
 
-	every                     time.Duration
+	every, timeout, grace     time.Duration
+	zone                      zoneFlag
 	holder, address, floorLog string
 	given                     func(flag string) bool
 }
 
-type runResult struct {
-	Fence    int64 `json:"fence"`
-	ExitCode int   `json:"exitCode"`
-	Lost     bool  `json:"lost"`
-}
+// leastDefaultGrace is what Docker gives a container to stop in, so most services fit in it.
+const leastDefaultGrace = 10 * time.Second
 
 func (a *app) leaseRun() *cobra.Command {
 	var f runFlags
@@ -44,32 +40,36 @@ func (a *app) leaseRun() *cobra.Command {
 		Short: "Run a command while holding the lease",
 		Long: `Take the lease, run CMD with BUCKETPLANE_FENCE set, and release the lease when CMD
 ends. Stdin, signals and the exit status are passed on. Whatever CMD leaves
-running in its process group is ended before the release.
+running in its process group gets SIGTERM, and --grace to end, before the release.
 
 If the lease is lost, CMD and its children get SIGTERM, and SIGKILL a tenth of the
 TTL later, before anyone may take over; the exit status is then 5. A process that
 is stopped cannot do that, so make what CMD writes to check the fence.
 
 With --every, CMD runs once in each period, on whichever host comes first. A host
-that finds it done, or the lease held, exits with 0 at once. A run that fails or is
-killed is run again by the next host that comes. Give each job a --name of its own,
-since a period is done for the whole lease.
+that finds it done, or the lease held, exits with 0 at once. If --wait is given, it
+stands by instead, until the period's end at most, and runs CMD if the holder fails
+or dies. Give each job a --name of its own, since a period is done for the whole
+lease. To monitor a job, use lease status --done-within.
 
 Stdout is CMD's, so --json prints its line on stderr.`,
 		Example: `  bucketplane lease run -- printenv BUCKETPLANE_FENCE
   bucketplane lease run --ttl 1m --wait 10m -- ./deploy.sh
-  bucketplane lease run --name nightly --every 24h -- ./nightly.sh`,
+  bucketplane lease run --name nightly --every 24h --wait 3h --timeout 1h -- ./nightly.sh`,
 		Args: arguments(1, math.MaxInt),
 		RunE: a.action(func(ctx context.Context, args []string) error { return a.runHolding(ctx, f, args) }),
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // flags after CMD are CMD's, even without --
 	flags.DurationVar(&f.ttl, "ttl", 30*time.Second, "how long the lease outlives a dead holder; 3s at least")
-	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for another holder; 0s tries once")
+	flags.DurationVar(&f.wait, "wait", time.Minute, "how long to wait for another holder; 0s tries once. With --every, only if given")
 	flags.Int64Var(&f.floor, "floor", 0, "take a fence above `N`, such as the highest that a database has seen")
 	flags.IntVar(&f.heldStatus, "held-exit-code", exitRefused, "the exit `status` if the lease stays held")
 	flags.StringVar(&f.floorLog, "floor-from-log", "", "take a fence above that of the log `NAME`")
-	flags.DurationVar(&f.every, "every", 0, "run once in each period of this length, counted in UTC")
+	flags.DurationVar(&f.every, "every", 0, "run once in each period of this length")
+	flags.Var(&f.zone, "time-zone", "the `NAME` of the zone that --every counts in, such as Europe/London (default: UTC)")
+	flags.DurationVar(&f.timeout, "timeout", 0, "end CMD after this long, with exit status 124")
+	flags.DurationVar(&f.grace, "grace", 0, "the time between SIGTERM and SIGKILL for CMD's group (default: the longer of 10s and TTL/10)")
 	flags.StringVar(&f.holder, "holder", "", "the `text` that names this process to people (default: user@host)")
 	flags.StringVar(&f.address, "address", "", "the `text` that tells others where to reach it")
 	f.given = flags.Changed
@@ -88,10 +88,24 @@ func (f runFlags) check() error {
 		return errors.New("--held-exit-code must be from 0 to 255")
 	case f.given("every") && f.every < time.Second:
 		return errors.New("--every must be 1s at least")
-	case f.given("every") && ((f.given("wait") && f.wait != 0) || (f.given("held-exit-code") && f.heldStatus != 0)):
-		return errors.New("with --every, a lease that is held is a skip with status 0: leave out --wait and --held-exit-code")
+	case f.given("every") && f.standBy() == 0 && f.given("held-exit-code") && f.heldStatus != 0:
+		return errors.New("with --every and no wait, a lease that is held is a skip with status 0: give --wait a time, or leave out --held-exit-code")
+	case f.given("time-zone") && !f.given("every"):
+		return errors.New("--time-zone is the zone of --every's periods, and needs --every")
+	case f.given("timeout") && f.timeout <= 0:
+		return fmt.Errorf("--timeout is %s, and must be more than 0s: leave it out for no limit", f.timeout)
+	case f.grace < 0:
+		return errors.New("--grace must not be negative")
 	}
 	return nil
+}
+
+// standBy returns how long a run with --every waits for a holder. The default of --wait does not apply.
+func (f runFlags) standBy() time.Duration {
+	if !f.given("wait") {
+		return 0
+	}
+	return f.wait
 }
 
 // datastoreForChild returns the setting that sends a child's log append to where its fence came
@@ -122,10 +136,15 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	child.Grace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
+	child.LossGrace = f.ttl / 10 // a hold ends at least TTL/5 before anyone may take over
+	child.Grace = max(leastDefaultGrace, child.LossGrace)
+	if f.given("grace") {
+		child.Grace = f.grace
+	}
+	child.Timeout = f.timeout
 	child.Signals, child.Notice = signals, say
 	child.Env = a.datastoreForChild()
-	j := &job{child}
+	j := &job{command: child, ttl: f.ttl}
 	if f.every > 0 {
 		return a.runOnce(ctx, f, j)
 	}
@@ -134,42 +153,14 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 	if err != nil {
 		return err
 	}
-	exitCode, notRun := j.run(ctx, hold)
+	j.run(ctx, hold)
 	if err := hold.Release(ctx); err != nil {
-		say(fmt.Sprintf("warning: fence %d was not released, and runs out within %s: %v", hold.Fence(), f.ttl, err))
+		j.keepReleasing(ctx, err)
 	}
-	result := resultOf(hold, exitCode)
-	if a.json && notRun == nil {
-		_ = writeJSON(os.Stderr, result) // the command's status matters more
+	if a.json && j.notRun == nil {
+		_ = writeJSON(os.Stderr, j.result()) // the command's status matters more
 	}
-	return endOf(hold, result, notRun)
-}
-
-// job is the command that runs under the lease.
-type job struct{ *supervise.Command }
-
-// run does not start it if ctx has ended. After that, signals reach it directly.
-func (j *job) run(ctx context.Context, hold *lease.Hold) (exitCode int, notRun error) {
-	if err := pace.Ended(ctx); err != nil {
-		return 0, err
-	}
-	j.Env = append(j.Env, fenceVariable+"="+strconv.FormatInt(hold.Fence(), 10))
-	return j.Run(hold.Context())
-}
-
-// resultOf describes a run whose hold has ended.
-func resultOf(hold *lease.Hold, exitCode int) runResult {
-	return runResult{Fence: hold.Fence(), ExitCode: exitCode, Lost: errors.Is(context.Cause(hold.Context()), lease.ErrLost)}
-}
-
-func endOf(hold *lease.Hold, result runResult, notRun error) error {
-	switch {
-	case result.Lost:
-		return exit{status: exitLost, cause: context.Cause(hold.Context())}
-	case notRun != nil:
-		return notRun
-	}
-	return exit{status: result.ExitCode}
+	return j.end()
 }
 
 // newLease returns the lease that the flags describe.

@@ -99,7 +99,7 @@ func TestCtrlCWhileWaitingRunsNothing(t *testing.T) {
 
 func TestLeftoversAreEndedBeforeTheRelease(t *testing.T) {
 	proxy := rig.New(t, rig.GCS).Proxy(t)
-	p := start(t, proxy.URL(), underLease("--ttl 10s", `trap "" TERM; sleep 60 & echo $!; cat`)...)
+	p := start(t, proxy.URL(), underLease("--ttl 10s --grace 1s", `trap "" TERM; sleep 60 & echo $!; cat`)...)
 	p.await("stdout", "\n")
 	leftover := numbers(t, p.output("stdout"))[0]
 	running := make(chan bool, 1)

@@ -33,11 +33,50 @@ type statusResult struct {
 	SinceRenewalMs int64  `json:"sinceRenewalMs"`
 	Forced         bool   `json:"forced"`
 
-	line string
+	LastDonePeriod string `json:"lastDonePeriod"`
+	LastDoneAt     string `json:"lastDoneAt"`
+
+	line      string
+	sinceDone time.Duration
+	doneErr   error // why the last success could not be read
 }
 
-// describeLease adds to a status what changes during a hold, and what only its records tell.
-func (a *app) describeLease(ctx context.Context, name string, s lease.Status) (statusResult, error) {
+// describeLease adds the last success of the lease's job to the description of its holder.
+func (a *app) describeLease(ctx context.Context, l *lease.Lease, name string, s lease.Status) (statusResult, error) {
+	r, err := a.describeHolder(ctx, name, s)
+	if err != nil {
+		return r, err
+	}
+	last, found, err := l.LastSuccess(ctx)
+	if errors.Is(err, controlplane.ErrAccessDenied) { // Credentials may cover the lease's own folder alone.
+		r.doneErr = err
+		r.line += "; not allowed to read which periods are done"
+		return r, nil
+	}
+	if found {
+		r.LastDonePeriod = last.Period
+		r.LastDoneAt = layout.Timestamp(last.DoneAt)
+		r.sinceDone = last.Age
+		r.line += fmt.Sprintf("; last done for the period %s, at %s", text.Excerpt(last.Period), r.LastDoneAt)
+	}
+	return r, err
+}
+
+// requireDoneWithin is a monitor's check of a job.
+func (r statusResult) requireDoneWithin(limit time.Duration) error {
+	switch {
+	case r.doneErr != nil:
+		return r.doneErr
+	case r.LastDoneAt == "":
+		return exit{status: exitRefused, cause: errors.New("no run with --every has succeeded under this lease")}
+	case r.sinceDone > limit:
+		return exit{status: exitRefused, cause: fmt.Errorf("no run has succeeded within %s: the last was %s ago", limit, r.sinceDone.Round(time.Second))}
+	}
+	return nil
+}
+
+// describeHolder adds to a status what changes during a hold, and what only its records tell.
+func (a *app) describeHolder(ctx context.Context, name string, s lease.Status) (statusResult, error) {
 	r := statusResult{Fence: s.Fence, State: s.State, Holder: s.Holder, Hostname: s.Hostname, PID: s.PID, TTLMs: s.TTL.Milliseconds(),
 		Name: name, Address: s.Address, line: fmt.Sprintf("%s: %s", s.State, describe(s))}
 	if !s.AcquiredAt.IsZero() {
@@ -99,27 +138,40 @@ func (a *app) inspect(ctx context.Context, name string) (statusResult, error) {
 	if err != nil {
 		return statusResult{}, err
 	}
-	return a.describeLease(ctx, name, s)
+	return a.describeLease(ctx, l, name, s)
 }
 
 func (a *app) leaseStatus() *cobra.Command {
-	return a.withName(&cobra.Command{
+	var doneWithin time.Duration
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the highest fence, its state and its holder",
 		Long: `Show the highest fence, its holder, and its state: free, held, expired or released.
 A healthy holder renews every third of its TTL, and one that has not is called
-overdue. It writes nothing, and exits with 0 in every state.`,
+overdue. For a job that runs with --every, it also shows the last success.
+
+It writes nothing, and exits with 0 in every state, unless --done-within is given.`,
 		Example: `  bucketplane lease status
-  bucketplane lease status --name backup --json`,
+  bucketplane lease status --name backup --json
+  bucketplane lease status --name backup --done-within 28h`,
 		Args: arguments(0, 0),
-		RunE: a.action(func(ctx context.Context, _ []string) error {
-			r, err := a.inspect(ctx, a.leaseName)
-			if err != nil {
-				return err
-			}
-			return a.print(r, r.line)
-		}),
+	}
+	cmd.RunE = a.action(func(ctx context.Context, _ []string) error {
+		monitoring := cmd.Flags().Changed("done-within")
+		if monitoring && doneWithin <= 0 {
+			return mistake(fmt.Errorf("--done-within is %s, and must be more than 0s", doneWithin))
+		}
+		r, err := a.inspect(ctx, a.leaseName)
+		if err != nil {
+			return err
+		}
+		if err := a.print(r, r.line); err != nil || !monitoring {
+			return err
+		}
+		return r.requireDoneWithin(doneWithin)
 	})
+	cmd.Flags().DurationVar(&doneWithin, "done-within", 0, "exit with 4 if no run with --every has succeeded for this long")
+	return a.withName(cmd)
 }
 
 func (a *app) leaseWatch() *cobra.Command {
@@ -132,7 +184,7 @@ func (a *app) leaseWatch() *cobra.Command {
 			for s, err := range l.Watch(ctx) {
 				var r statusResult
 				if err == nil {
-					r, err = a.describeLease(ctx, a.leaseName, s)
+					r, err = a.describeLease(ctx, l, a.leaseName, s)
 				}
 				if err == nil {
 					err = a.print(r, r.line)

@@ -52,11 +52,11 @@ func TestTheJSONFieldsArePinned(t *testing.T) {
 	require.NoError(t, os.Symlink("f", filepath.Join(source, "link")))
 	assert.Regexp(t, `"warnings":\[\{"path":"link","error":"[^"]+"\}\]`, run(t, site.URL(), "push", "--json", "--namespace", "infra", source).stdout)
 
-	step("lease status", 0, `{"fence":0,"state":"free","holder":"","hostname":"","pid":0,"ttlMs":0,"acquiredAt":"","name":"","address":"","sinceRenewalMs":0,"forced":false}`)
+	step("lease status", 0, `{"fence":0,"state":"free","holder":"","hostname":"","pid":0,"ttlMs":0,"acquiredAt":"","name":"","address":"","sinceRenewalMs":0,"forced":false,"lastDonePeriod":"","lastDoneAt":""}`)
 	site.Plant(t, "_control/writer/fence-000000000007", fenceSeven)
 	step("lease release --force 7", 0, `{"fence":7,"state":"released"}`)
 	step("lease status", 0,
-		`{"fence":7,"state":"released","holder":"ada@host-a","hostname":"host-a","pid":41,"ttlMs":30000,"acquiredAt":"2026-12-01T12:00:00.000Z","name":"","address":"","sinceRenewalMs":0,"forced":true}`)
+		`{"fence":7,"state":"released","holder":"ada@host-a","hostname":"host-a","pid":41,"ttlMs":30000,"acquiredAt":"2026-12-01T12:00:00.000Z","name":"","address":"","sinceRenewalMs":0,"forced":true,"lastDonePeriod":"","lastDoneAt":""}`)
 	assert.Equal(t, outcome{9, "own\n", `{"fence":8,"exitCode":9,"lost":false}` + "\n"},
 		run(t, site.URL(), "lease", "run", "--json", "sh", "-c", "echo own; exit 9"))
 

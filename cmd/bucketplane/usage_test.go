@@ -53,7 +53,6 @@ func TestEveryMistakeIsStatusTwoAndTouchesNothing(t *testing.T) {
 		"lease status --name Backup":             "lease's name",
 		"lease run --name= -- true":              "lease's name",
 		"lease run --every 0s -- true":           "--every",
-		"lease run --every 1h --wait 1m -- true": "leave out --wait",
 		"lease run --floor-from-log= -- true":    "log's name",
 		"log append events":                      "no fence",
 		"log append events --fence 0":            "from 1 to",

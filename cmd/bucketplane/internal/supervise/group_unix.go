@@ -18,10 +18,14 @@ type group struct {
 	*Command
 	id       int
 	terminal *terminal
-	killAt   time.Time // zero until the group has had SIGTERM
+	result   Result
+
+	termPassedAt time.Time        // when a SIGTERM was last passed on
+	killAt       time.Time        // zero until the grace has begun
+	graceOver    <-chan time.Time // tells when killAt has come
 }
 
-func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
+func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (Result, error) {
 	// Linux sends the parent-death signal when the thread that forked ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -40,22 +44,24 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	}
 	defer guard.dismiss()
 	if err := g.terminal.start(cmd); err != nil {
-		return 0, explainStart(c.path, err)
+		return Result{}, explainStart(c.path, err)
 	}
 	g.id = cmd.Process.Pid
 	guard.watch(g.id)
 	defer func() { _ = cmd.Process.Release() }() // watch reaps it
+	defer reapOrphans(g.id, guard.pid())()
 
 	end, err := g.follow(ctx, others)
-	g.clear()
+	g.clear(ctx)
 	if err != nil {
-		return 0, fmt.Errorf("wait for %s: %w", c.path, err)
+		return Result{}, fmt.Errorf("wait for %s: %w", c.path, err)
 	}
+	g.result.Status = end.ExitStatus()
 	if end.Signaled() {
 		g.terminal.resetModes()
-		return StatusOf(end.Signal()), nil
+		g.result.Status = StatusOf(end.Signal())
 	}
-	return end.ExitStatus(), nil
+	return g.result, nil
 }
 
 // explainStart says what to do about a script that a shell would have run, or would have
@@ -95,7 +101,8 @@ func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.Wa
 	changes := make(chan change)
 	go watch(g.id, changes)
 
-	var kill, offerTerminal, resumePipeline <-chan time.Time
+	timeout := g.timeout()
+	var offerTerminal, resumePipeline <-chan time.Time
 	for ended := ctx.Done(); ; {
 		select {
 		case c := <-changes:
@@ -106,7 +113,7 @@ func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.Wa
 		case <-offerTerminal:
 			offerTerminal = g.offerTerminal()
 		case s := <-g.Signals:
-			g.wake(s.(syscall.Signal))
+			g.pass(s.(syscall.Signal))
 		case s := <-others:
 			if s == syscall.SIGTSTP {
 				g.tell(noSuspending)
@@ -116,11 +123,14 @@ func (g *group) follow(ctx context.Context, others <-chan os.Signal) (syscall.Wa
 			}
 		case <-resumePipeline:
 			g.terminal.resumePipeline()
+		case <-timeout:
+			g.result.TimedOut = true
+			g.terminate(g.Grace)
 		case <-ended:
-			g.terminate()
-			ended, kill = nil, time.After(time.Until(g.killAt))
-		case <-kill:
-			g.send(syscall.SIGKILL)
+			ended = nil
+			g.terminate(min(g.Grace, g.LossGrace))
+		case <-g.graceOver:
+			g.kill()
 		}
 	}
 }
@@ -165,39 +175,4 @@ func (g *group) send(s syscall.Signal) { _ = syscall.Kill(-g.id, s) }
 func (g *group) wake(s syscall.Signal) {
 	g.send(s)
 	g.send(syscall.SIGCONT)
-}
-
-func (g *group) terminate() {
-	if g.killAt.IsZero() {
-		g.killAt = time.Now().Add(g.Grace)
-		g.wake(syscall.SIGTERM)
-	}
-}
-
-// clear ends what the command left behind.
-func (g *group) clear() {
-	if !g.exists() {
-		return
-	}
-	g.terminate()
-	g.await(g.killAt)
-	if g.exists() {
-		g.send(syscall.SIGKILL)
-	}
-	if !g.await(time.Now().Add(5 * time.Second)) {
-		g.notice(fmt.Sprintf("some of the command's process group (%d) has survived SIGKILL", g.id))
-	}
-}
-
-func (g *group) exists() bool { return !errors.Is(syscall.Kill(-g.id, 0), syscall.ESRCH) }
-
-// await reports whether the group stopped running by the deadline.
-func (g *group) await(deadline time.Time) bool {
-	for g.exists() && !onlyZombies(g.id) {
-		if !time.Now().Before(deadline) {
-			return false
-		}
-		time.Sleep(min(20*time.Millisecond, time.Until(deadline)))
-	}
-	return true
 }

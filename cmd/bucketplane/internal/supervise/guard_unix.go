@@ -56,6 +56,14 @@ func startGuard() (g guard, err error) {
 	return g, nil
 }
 
+// pid returns 0 for a guard that could not be started.
+func (g guard) pid() int {
+	if g.process == nil {
+		return 0
+	}
+	return g.process.Process.Pid
+}
+
 func (g guard) watch(group int) {
 	if g.process != nil {
 		_, _ = fmt.Fprint(g.pipe, group) // if the guard has died, there is only less protection

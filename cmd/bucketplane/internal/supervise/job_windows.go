@@ -14,14 +14,14 @@ const killed = 128 + 9
 
 // run passes no signal on, because the console sends Ctrl-C to the command too.
 // Windows cannot ask a process to stop, so there is no grace either.
-func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
+func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (Result, error) {
 	job, err := newJob()
 	if err != nil {
-		return 0, fmt.Errorf("create a job object: %w", err)
+		return Result{}, fmt.Errorf("create a job object: %w", err)
 	}
 	defer windows.CloseHandle(job)
 	if err := cmd.Start(); err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	if err := assign(job, cmd.Process.Pid); err != nil {
 		c.notice("what the command starts cannot be ended with it: " + err.Error())
@@ -29,18 +29,26 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd) (int, error) {
 
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
+	kill := func() error {
+		_ = windows.TerminateJobObject(job, killed)
+		_ = cmd.Process.Kill() // in case it is outside the job
+		return <-ended
+	}
+	var result Result
 	select {
 	case err = <-ended:
 		_ = windows.TerminateJobObject(job, killed) // closing the job ends them too
 	case <-ctx.Done():
-		_ = windows.TerminateJobObject(job, killed)
-		_ = cmd.Process.Kill() // in case it is outside the job
-		err = <-ended
+		err = kill()
+	case <-c.timeout():
+		result.TimedOut = true
+		err = kill()
 	}
 	if cmd.ProcessState == nil {
-		return 0, fmt.Errorf("wait for %s: %w", c.path, err)
+		return Result{}, fmt.Errorf("wait for %s: %w", c.path, err)
 	}
-	return cmd.ProcessState.ExitCode(), nil
+	result.Status = cmd.ProcessState.ExitCode()
+	return result, nil
 }
 
 // newJob returns a job whose processes end when this one does.

@@ -9,3 +9,6 @@ func dieWithParent(*syscall.SysProcAttr) {}
 
 // onlyZombies need not look, since these systems' init reaps orphans at once.
 func onlyZombies(int) bool { return false }
+
+// reapOrphans has nothing to do, for the same reason.
+func reapOrphans(...int) (stop func()) { return func() {} }

@@ -19,8 +19,12 @@ import (
 type Command struct {
 	// Env holds NAME=value settings that override the inherited ones.
 	Env []string
+	// Timeout, if not 0, is how long the command may run.
+	Timeout time.Duration
 	// Grace is the time between SIGTERM and SIGKILL.
 	Grace time.Duration
+	// LossGrace is the most that is left of Grace once the context has ended.
+	LossGrace time.Duration
 	// Signals are passed on. With [Listen], a caller can collect them from before
 	// the start, so that none is lost.
 	Signals <-chan os.Signal
@@ -29,6 +33,16 @@ type Command struct {
 
 	path string
 	args []string
+}
+
+// Result tells how a command ended.
+type Result struct {
+	// Status is the command's exit status: 128+n if signal n ended it.
+	Status int
+	// TimedOut says that it was still running after its Timeout.
+	TimedOut bool
+	// Killed says that some of its group was still running when the grace ended.
+	Killed bool
 }
 
 // Find returns the command for a program's name and arguments. It fails if there
@@ -44,18 +58,25 @@ func Find(args []string) (*Command, error) {
 	return &Command{path: path, args: args}, nil
 }
 
-// Run runs the command, and returns its exit status: 128+n if signal n ended it.
-// When ctx ends, or the command does, its whole group gets SIGTERM, and SIGKILL
-// after Grace. Run returns once they are gone. The error says that the command
+// Run runs the command. When it ends or times out, or ctx ends, its whole group gets SIGTERM,
+// and SIGKILL after the grace. Run returns once they are gone. The error says that the command
 // could not be started or watched; if ctx has ended already, it is not started.
-func (c *Command) Run(ctx context.Context) (status int, err error) {
+func (c *Command) Run(ctx context.Context) (Result, error) {
 	if ctx.Err() != nil {
-		return 0, context.Cause(ctx)
+		return Result{}, context.Cause(ctx)
 	}
 	return c.run(ctx, &exec.Cmd{
 		Path: c.path, Args: c.args, Env: append(os.Environ(), c.Env...),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	})
+}
+
+// timeout returns a channel that tells when Timeout has passed, if there is one.
+func (c *Command) timeout() <-chan time.Time {
+	if c.Timeout == 0 {
+		return nil
+	}
+	return time.After(c.Timeout)
 }
 
 func (c *Command) notice(message string) {

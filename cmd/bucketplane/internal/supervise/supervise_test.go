@@ -30,7 +30,8 @@ func script(t *testing.T, grace time.Duration, text string) (c *supervise.Comman
 	c, err := supervise.Find([]string{"sh", "-c", text})
 	require.NoError(t, err)
 	note = filepath.Join(t.TempDir(), "note")
-	c.Env, c.Grace = []string{"NOTE=" + note}, grace
+	c.Env = []string{"NOTE=" + note}
+	c.Grace, c.LossGrace = grace, grace
 	c.Notice = func(message string) { t.Error("unexpected notice:", message) }
 	return c, note
 }
@@ -49,9 +50,9 @@ func TestTheExitStatusIsPassedOn(t *testing.T) {
 	for text, want := range map[string]int{"exit 0": 0, "exit 42": 42, "kill -TERM $$": 143, "kill -KILL $$": 137} {
 		t.Run(text, func(t *testing.T) {
 			c, _ := script(t, time.Minute, text)
-			status, err := c.Run(t.Context())
+			result, err := c.Run(t.Context())
 			require.NoError(t, err)
-			assert.Equal(t, want, status)
+			assert.Equal(t, want, result.Status)
 		})
 	}
 }
@@ -95,9 +96,9 @@ func TestTheWholeGroupEndsWithTheContext(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() { awaitPID(t, note); cancel() }()
 
-			status, err := c.Run(ctx)
+			result, err := c.Run(ctx)
 			require.NoError(t, err)
-			assert.Equal(t, test.status, status)
+			assert.Equal(t, test.status, result.Status)
 			assert.False(t, rig.Running(awaitPID(t, note)))
 		})
 	}
@@ -105,9 +106,9 @@ func TestTheWholeGroupEndsWithTheContext(t *testing.T) {
 
 func TestLeftoversEndWithTheCommand(t *testing.T) {
 	c, note := script(t, 50*time.Millisecond, `trap "" TERM; sleep 60 & echo $! > "$NOTE"`)
-	status, err := c.Run(t.Context())
+	result, err := c.Run(t.Context())
 	require.NoError(t, err)
-	assert.Zero(t, status)
+	assert.Equal(t, supervise.Result{Killed: true}, result)
 	assert.False(t, rig.Running(awaitPID(t, note)))
 }
 
@@ -117,7 +118,32 @@ func TestSignalsArePassedOn(t *testing.T) {
 	c.Signals = signals
 	go func() { awaitPID(t, note); signals <- syscall.SIGTERM }()
 
-	status, err := c.Run(t.Context())
+	result, err := c.Run(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, 9, status)
+	assert.Equal(t, 9, result.Status)
+}
+
+func TestTheContextsEndCutsAGraceShort(t *testing.T) {
+	// Each notes its pid once it is in that state, and ends by itself well within the grace.
+	tests := map[string]struct {
+		text    string
+		timeout time.Duration
+	}{
+		"before it has begun":     {`trap "" TERM; echo $$ > "$NOTE"; exec sleep 20`, 0},
+		"after the timeout":       {`trap 'trap "" TERM; echo $$ > "$NOTE"; exec sleep 20' TERM; sleep 20 & wait`, time.Second},
+		"after the command's end": {`trap "" TERM; sh -c 'sleep 0.2; echo $$ > "$NOTE"; exec sleep 20' &`, 0},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			c, note := script(t, time.Hour, test.text)
+			c.Timeout, c.LossGrace = test.timeout, 50*time.Millisecond
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() { awaitPID(t, note); cancel() }()
+
+			result, err := c.Run(ctx)
+			require.NoError(t, err)
+			assert.True(t, result.Killed, "the group outlasted the context")
+			assert.Equal(t, test.timeout > 0, result.TimedOut)
+		})
+	}
 }
