@@ -250,7 +250,11 @@ func (u *user) repairBesideOthers() {
 	u.beginCall(true, false)
 	result, err := u.Repair(context.Background(), cachesync.RepairOptions{})
 	u.endCall()
-	u.world.note("", "%s repairs: %+v, %v", u.name, result, err)
+	event := "repairs"
+	if err != nil {
+		event = "repairs that were stopped"
+	}
+	u.world.note(event, "%s repairs: %+v, %v", u.name, result, err)
 }
 
 // damageAndRepair takes an object or a shard from the bucket. Everyone then repairs what they can.

@@ -284,6 +284,9 @@ func (w *world) requireConvergence() {
 			w.fail("%s cannot push: %v", u.name, err)
 		}
 	}
+	if w.counts["repairs that were stopped"] > 0 { // a repair keeps no journal, so only another finishes it
+		_, _ = w.users[0].Repair(context.Background(), cachesync.RepairOptions{}) // it may lack what an entry describes
+	}
 	want := w.objects()
 	for text, path := range w.wanted {
 		if want[path] != text && !w.isSafeInTrash(path, text) && !w.bucketWentBack {

@@ -76,6 +76,11 @@ var traits = map[string]func(*Change){
 	"root-copy":  func(c *Change) { c.HasRootCopy = true },
 	"run-1":      func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "1"}) },
 	"run-2":      func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "2"}) },
+	"same-inode": func(c *Change) { c.Base.Stamp = c.Found },
+	"no-stamp":   func(c *Change) { c.Base.Stamp = "" },
+	"no-bit":     func(c *Change) { c.Entry.Executable = index.NoBit },
+	"no-hash":    func(c *Change) { c.Entry.SHA256 = "" },
+	"at-root":    func(c *Change) { c.Base.AtRoot = true },
 	"locked":     func(*Change) {},
 }
 
