@@ -18,7 +18,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -62,7 +62,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.random.IntN(3) == 0 {
 		w.bucket, w.padding = rig.WithParts(w.bucket, 200), strings.Repeat(".", 400)
 	}
-	w.raw, _ = rawdriver.Of(w.bucket)
+	w.raw, _ = private.Of(w.bucket).Driver()
 	if w.legacy = w.random.IntN(4) == 0; w.legacy {
 		w.store(map[string]storedObject{"infra/.datastore-index.json": {data: `{"version":1,"entries":{}}`}})
 	}

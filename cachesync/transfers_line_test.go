@@ -14,7 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // The lines and services that the tests of transfers meet, all in fake time.
@@ -32,7 +32,7 @@ type slowLine struct {
 
 // behindSlowLine returns another handle on a bucket.
 func behindSlowLine(t *testing.T, bucket *controlplane.Datastore, bytesPerSecond int64) (*controlplane.Datastore, *slowLine) {
-	next, _ := rawdriver.Of(bucket)
+	next, _ := private.Of(bucket).Driver()
 	line := &slowLine{Bucket: next, bytesPerSecond: bytesPerSecond}
 	d, err := controlplane.New(line, controlplane.Config{Type: "slow", BucketURL: bucket.Location(), Capabilities: bucket.Provider().Capabilities()})
 	require.NoError(t, err)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/failure"
-	"github.com/bucketplane/bucketplane/internal/moved"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // requireStart fails if the log's beginning has been deleted, or carried off by an old client.
@@ -37,7 +37,7 @@ func (l *Log) requireStart(ctx context.Context, found search) error {
 }
 
 func (l *Log) refuseMoved(ctx context.Context) error {
-	found, err := moved.Find(ctx, l.store, l.keys.Path, moved.KeysOnly)
+	found, err := private.FindMoved(ctx, l.store, l.keys.Path, private.KeysOnly)
 	switch {
 	case len(found) > 0:
 		return failure.Permanent(fmt.Errorf("%w: an old client has moved it into the namespace %q: stop its writers, and run bucketplane migrate --back --namespace %[2]s; "+

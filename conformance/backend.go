@@ -13,7 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // The cases for what a driver owes beyond the five methods.
@@ -56,7 +56,7 @@ func (t *trial) conditions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	bucket, prefix := rawdriver.Of(d)
+	bucket, prefix := private.Of(d).Driver()
 	return inOrder(ctx,
 		t.root.put(key, "second"),
 		attempt(func(ctx context.Context) error {

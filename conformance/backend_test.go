@@ -12,7 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
 )
@@ -61,7 +61,7 @@ func TestAFlawedDriverFails(t *testing.T) {
 
 // overDriver returns the harness for a driver that is wrapped around a bucket in memory.
 func overDriver(t *testing.T, wrap func(driver.Bucket) driver.Bucket) conformance.Harness {
-	memory, _ := rawdriver.Of(localstore.OpenMemory())
+	memory, _ := private.Of(localstore.OpenMemory()).Driver()
 	return conformance.ForDatastore(func(context.Context) (*controlplane.Datastore, error) {
 		return controlplane.New(wrap(memory), controlplane.Config{
 			Type: "flawed", BucketURL: "flawed://test", Capabilities: capability.Set{DatastoreWideLease: true},

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // Harness is how the suite reaches a provider. Only Open is required, but a
@@ -73,7 +74,12 @@ type Case struct {
 	Outcome Outcome
 	// Reason says why it was skipped, or what is wrong and how to mend it.
 	Reason string
+
+	inCase
 }
+
+// inCase keeps the embedded field out of the API.
+type inCase = private.InCase
 
 // Report is the result of [Check].
 type Report struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // The cases for a driver's ranges and parts. They ask the bare driver, since a datastore would use
@@ -30,7 +30,7 @@ func (b *backEnd) onBareObject(run func(bareObject, context.Context) error) func
 		if err != nil {
 			return err
 		}
-		bucket, prefix := rawdriver.Of(d)
+		bucket, prefix := private.Of(d).Driver()
 		key := t.name + "/object"
 		err = run(bareObject{d.Objects(), bucket, key, prefix + key}, ctx)
 		if left := removeObjects(ctx, d.Objects(), key); left != nil && (err == nil || errors.As(err, new(skip))) {

@@ -60,7 +60,7 @@ func (t *trial) longListing(ctx context.Context) error {
 	case err != nil || slices.Equal(listed, keys):
 		return err
 	case differOnlyInOrder(listed, keys):
-		return unsorted(fmt.Sprintf("a listing of %d keys", len(keys)))
+		return errUnsorted(fmt.Sprintf("a listing of %d keys", len(keys)))
 	case len(listed) < len(keys):
 		return fmt.Errorf("a listing stops at %d of %d keys", len(listed), len(keys))
 	}

@@ -73,6 +73,8 @@ func (t *trial) recordAge(ctx context.Context) error {
 	return nil
 }
 
+var errOverstatedAge = errors.New("a live holder of the lease could be taken over")
+
 // writtenAfter checks a record's bytes and its age, if the store tells one.
 func (s store) writtenAfter(key, want string, start time.Time) step {
 	return func(ctx context.Context) error {
@@ -88,7 +90,7 @@ func (s store) writtenAfter(key, want string, start time.Time) step {
 		case string(record.Data) != want:
 			return errors.New("a Read gave other bytes than the record's")
 		case record.Age > most+skew:
-			return fmt.Errorf("a record written within %s has the Age %s, so a live holder of the lease could be taken over", most.Round(time.Millisecond), record.Age)
+			return fmt.Errorf("a record written within %s has the Age %s, so %w", most.Round(time.Millisecond), record.Age, errOverstatedAge)
 		}
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/text"
 	"github.com/bucketplane/bucketplane/lease"
 )
@@ -50,8 +51,27 @@ func fixedBy(fix string, steps ...step) step {
 		if err == nil || fix == "" || ctx.Err() != nil || errors.As(err, new(skip)) || errors.As(err, new(unsorted)) {
 			return err
 		}
-		return fmt.Errorf("%w. Fix: %s", err, fix)
+		return withFix{err, fix}
 	}
+}
+
+// withFix is a failure with its remedy.
+type withFix struct {
+	fault error
+	fix   string
+}
+
+func (e withFix) Error() string { return e.fault.Error() + ". Fix: " + e.fix }
+func (e withFix) Unwrap() error { return e.fault }
+
+// faultOf describes a case's failure without any remedy.
+func faultOf(ctx context.Context, err error) private.Fault {
+	fault := private.Fault{IsInterruption: ctx.Err() != nil, IsOverstatedAge: errors.Is(err, errOverstatedAge)}
+	for fixed := (withFix{}); errors.As(err, &fixed); {
+		err = fixed.fault
+	}
+	fault.What = err.Error()
+	return fault
 }
 
 // store makes steps out of a store's methods.
@@ -132,7 +152,7 @@ func (s store) lists(prefix string, want ...string) step {
 	return explained(call, func(ctx context.Context) error {
 		keys, err := s.List(ctx, prefix)
 		if err == nil && differOnlyInOrder(keys, want) {
-			return unsorted(call)
+			return errUnsorted(call)
 		}
 		if err == nil && !slices.Equal(keys, want) {
 			return fmt.Errorf("it gave [%s], and should have given [%s]", text.Some(keys), text.Some(want))
@@ -146,7 +166,11 @@ func (s store) lists(prefix string, want ...string) step {
 type unsorted string
 
 func (u unsorted) Error() string {
-	return string(u) + " gave the right keys out of order. Fix: Sort the whole keys by their bytes, as slices.Sort does"
+	return string(u) + " gave the right keys out of order"
+}
+
+func errUnsorted(listing string) error {
+	return withFix{unsorted(listing), "Sort the whole keys by their bytes, as slices.Sort does"}
 }
 
 func differOnlyInOrder(keys, want []string) bool {

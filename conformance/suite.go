@@ -11,6 +11,7 @@ import (
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 type testCase struct {
@@ -83,6 +84,8 @@ func (s *suite) result(ctx context.Context, c testCase) Case {
 		result.Outcome, result.Reason = Failed, err.Error()
 		if errors.As(err, new(skip)) {
 			result.Outcome = Skipped
+		} else {
+			result.inCase = private.NewInCase(faultOf(ctx, err))
 		}
 	}
 	s.results[c.name] = result
@@ -107,8 +110,11 @@ func (s *suite) run(ctx context.Context, c testCase) (err error) {
 	t.root = store{s.provider.DatastoreControlPlaneStore(), "the root"}
 	err = fixedBy(c.fix, func(ctx context.Context) error { return c.run(t, ctx) })(ctx)
 	if left := t.cleanUp(ctx); left != nil {
-		if err != nil {
+		if errors.As(err, new(skip)) {
 			return fmt.Errorf("%s; and %w", err.Error(), left) // a skip must not hide it
+		}
+		if err != nil {
+			return fmt.Errorf("%w; and %w", err, left)
 		}
 		return left
 	}

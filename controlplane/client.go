@@ -15,11 +15,28 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
+	"github.com/bucketplane/bucketplane/internal/flow"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/telemetry"
 )
 
 // client is the machinery behind Store and Objects. It takes whole keys.
 type client struct {
+	*connection
+	transfer private.Transfer
+}
+
+// gated returns a client that has a gate: that of c, or else a new one.
+func (c *client) gated() *client {
+	gated := *c
+	if gated.transfer.Gate == nil {
+		gated.transfer.Gate = flow.NewGate(0)
+	}
+	return &gated
+}
+
+// connection is what the clients of one datastore share.
+type connection struct {
 	bucket   driver.Bucket
 	url      string // ends in a slash
 	prefix   string // empty, or ends in a slash

@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"strings"
@@ -11,9 +10,8 @@ import (
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/quirks"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
-	"github.com/bucketplane/bucketplane/internal/unfinished"
 )
 
 // Options tune a [Datastore]. The zero value is a good default.
@@ -55,6 +53,7 @@ type Config struct {
 type Datastore struct {
 	client   *client
 	provider provider
+	inDatastore
 }
 
 // New returns a datastore over a driver, and makes no request. It is for the
@@ -75,7 +74,7 @@ func New(bucket driver.Bucket, c Config) (*Datastore, error) {
 	if err != nil {
 		return nil, err
 	}
-	cl := &client{
+	cl := &connection{
 		bucket:   bucket,
 		url:      strings.TrimSuffix(c.BucketURL, "/") + "/",
 		prefix:   prefix,
@@ -89,7 +88,13 @@ func New(bucket driver.Bucket, c Config) (*Datastore, error) {
 	if mistake, found := quirks.UnexpandedVariable(cl.url + prefix); found {
 		cl.log.Warn(mistake.What, "fix", mistake.Fix)
 	}
-	return &Datastore{client: cl, provider: provider{c.Type, c.Capabilities, newStore(cl, "")}}, nil
+	return newDatastore(&client{connection: cl}, c.Type, c.Capabilities), nil
+}
+
+func newDatastore(c *client, typeName string, declared capability.Set) *Datastore {
+	d := &Datastore{client: c, provider: provider{typeName, declared, newStore(c, "")}}
+	d.inDatastore = private.NewInDatastore(insides{d})
+	return d
 }
 
 // Root returns the store at <prefix>/_control/.
@@ -129,19 +134,4 @@ func (d *Datastore) Close() error {
 		return nil
 	}
 	return d.client.bucket.Close()
-}
-
-func init() {
-	rawdriver.Of = func(d rawdriver.Datastore) (driver.Bucket, string) {
-		c := d.(*Datastore).client
-		return c.bucket, c.prefix
-	}
-	rawdriver.PartSize = func(d rawdriver.Datastore) *int64 { return &d.(*Datastore).client.leastPart }
-	rawdriver.Abort = func(ctx context.Context, d rawdriver.Datastore, upload unfinished.Upload) error {
-		objects := d.(*Datastore).Objects()
-		return objects.client.call(ctx, "abort", objects.client.prefix+upload.Key, objects.checkKey(upload.Key), func(ctx context.Context) error {
-			return objects.client.abort(ctx, upload)
-		})
-	}
-	rawdriver.HasAnswered = func(d rawdriver.Datastore) bool { return d.(*Datastore).client.answered.Load() != nil }
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/anystore"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/spool"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -40,7 +39,7 @@ func TestEachCloudServesRangesOfOneVersion(t *testing.T) {
 		requireObject(t, d, "f", content)
 
 		p.Script(nil)
-		body, _, err := d.Objects().Open(spool.Into(t.Context(), newFile()), "f")
+		body, _, err := spooling(d, newFile()).Open(t.Context(), "f")
 		require.NoError(t, err)
 		defer body.Close()
 		p.Plant(t, "f", "short")

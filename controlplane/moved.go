@@ -10,7 +10,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/moved"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // MovedLease is what an old client's migration carried from the root's
@@ -29,7 +29,7 @@ type MovedLease struct {
 // If the error matches [ErrAccessDenied], some namespaces could not be searched,
 // and the result has what the others hold.
 func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
-	found, err := s.findMoved(ctx, layout.Writer, moved.WithBytes)
+	found, err := movedFinder{s.client}.FindMoved(ctx, layout.Writer, private.WithBytes)
 	if found == nil {
 		return nil, err
 	}
@@ -40,20 +40,11 @@ func (s *Store) FindMovedLeases(ctx context.Context) ([]MovedLease, error) {
 	return leases, err
 }
 
-func init() {
-	type finder interface {
-		findMoved(ctx context.Context, folder string, detail moved.Detail) ([]moved.Records, error)
-	}
-	moved.Find = func(ctx context.Context, store moved.Store, folder string, detail moved.Detail) ([]moved.Records, error) {
-		if ours, ok := store.(finder); ok {
-			return ours.findMoved(ctx, folder, detail)
-		}
-		return nil, nil
-	}
-}
+// movedFinder searches the namespaces of a client's datastore.
+type movedFinder struct{ client *client }
 
-// findMoved searches the namespaces for a folder of records.
-func (s *Store) findMoved(ctx context.Context, folder string, detail moved.Detail) ([]moved.Records, error) {
+// FindMoved implements [private.MovedFinder].
+func (s movedFinder) FindMoved(ctx context.Context, folder string, detail private.Detail) ([]private.MovedRecords, error) {
 	_, folders, err := (&Objects{s.client}).ListFolder(ctx, "")
 	if err != nil {
 		return nil, err
@@ -67,14 +58,14 @@ func (s *Store) findMoved(ctx context.Context, folder string, detail moved.Detai
 	if len(names) > searchesAtOnce {
 		names = s.client.holding(ctx, names, folder)
 	}
-	found := make([]moved.Records, len(names))
+	found := make([]private.MovedRecords, len(names))
 	denied := make([]error, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(searchesAtOnce)
 	for i, name := range names {
 		group.Go(func() error {
 			records, err := newStore(s.client, name).movedRecords(ctx, folder, detail)
-			found[i] = moved.Records{Namespace: name, Records: records}
+			found[i] = private.MovedRecords{Namespace: name, Records: records}
 			if errors.Is(err, ErrAccessDenied) {
 				denied[i], err = err, nil
 			}
@@ -84,7 +75,7 @@ func (s *Store) findMoved(ctx context.Context, folder string, detail moved.Detai
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(found, func(m moved.Records) bool { return len(m.Records) == 0 }), errors.Join(denied...)
+	return slices.DeleteFunc(found, func(m private.MovedRecords) bool { return len(m.Records) == 0 }), errors.Join(denied...)
 }
 
 // searchesAtOnce is how many namespaces are searched side by side.
@@ -107,7 +98,7 @@ func (c *client) holding(ctx context.Context, names []string, folder string) []s
 	return slices.DeleteFunc(names, func(name string) bool { return !holdsRecords[name] })
 }
 
-func (s *Store) movedRecords(ctx context.Context, folder string, detail moved.Detail) (map[string][]byte, error) {
+func (s *Store) movedRecords(ctx context.Context, folder string, detail private.Detail) (map[string][]byte, error) {
 	// FindMovedLeases promises to look only beside a legacy index. That can be deleted after a
 	// move, so every other folder is looked for in every namespace.
 	if folder == layout.Writer {
@@ -126,7 +117,7 @@ func (s *Store) movedRecords(ctx context.Context, folder string, detail moved.De
 	records := map[string][]byte{}
 	var denied error
 	for _, key := range keys {
-		if detail == moved.KeysOnly {
+		if detail == private.KeysOnly {
 			records[key] = nil
 			continue
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/spool"
 )
 
 // Objects is everything under a datastore's prefix but its control records: the
@@ -64,7 +63,7 @@ func (o *Objects) Open(ctx context.Context, key string) (io.ReadCloser, ObjectIn
 	if err != nil {
 		return nil, ObjectInfo{}, err
 	}
-	return &stream{first: s, file: spool.FileOf(ctx)}, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
+	return &stream{first: s, file: o.client.transfer.Spool}, ObjectInfo{Key: key, Size: s.attrs.Size, Version: s.attrs.Version, Age: max(s.attrs.Age, 0)}, nil
 }
 
 // Stat describes an object, with its metadata, or gives [ErrNotFound].
@@ -88,7 +87,7 @@ func (o *Objects) Put(ctx context.Context, key string, body *io.SectionReader, m
 
 // Create stores an object only if key holds none, as [Store.Create] does a record.
 func (o *Objects) Create(ctx context.Context, key string, body *io.SectionReader, metadata map[string]string) (Version, error) {
-	return o.write(ctx, "create", key, write{body: body, metadata: metadata, condition: ifAbsent})
+	return o.write(ctx, "create", key, write{body: body, metadata: metadata, condition: ifAbsent, isProbe: o.client.transfer.IsProbe})
 }
 
 // PutIfVersion replaces an object as [Store.PutIfVersion] does a record.

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +12,9 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/unfinished"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 const (
@@ -40,9 +40,9 @@ type partedWrite struct {
 // sendInParts is sendWhole for a large object.
 func (c *client) sendInParts(ctx context.Context, w write, o driver.WriteOptions) (stored driver.Attrs, lost bool, err error) {
 	parts, size := c.partWriter(), w.body.Size()
-	p := &partedWrite{client: c, parts: parts, key: w.key, body: w.body,
+	p := &partedWrite{client: c.gated(), parts: parts, key: w.key, body: w.body,
 		options: driver.UploadOptions{WriteOptions: o, Size: size, PartSize: c.partSize(size, parts.PartUnit())}}
-	stored, err = p.uploadUntilFinal(flow.Gated(ctx))
+	stored, err = p.uploadUntilFinal(ctx)
 	if p.lost || size > layout.MaxSingleWrite || ctx.Err() != nil || !mayBeAboutParts(err) {
 		return stored, p.lost, err
 	}
@@ -94,7 +94,8 @@ func (p *partedWrite) upload(ctx context.Context) (stored driver.Attrs, err erro
 		return p.fill(ctx, upload)
 	}
 
-	tracker, name := unfinished.TrackerOf(ctx), unfinished.Upload{Key: p.key[len(p.prefix):], ID: upload.ID()}
+	name := private.Upload{Key: p.key[len(p.prefix):], ID: upload.ID()}
+	tracker := cmp.Or[private.Tracker](p.transfer.Tracker, untracked{})
 	if err = tracker.Began(name); err != nil {
 		err = failure.Permanent(fmt.Errorf("%w: %w", errNotNoted, err))
 	} else {
@@ -105,6 +106,12 @@ func (p *partedWrite) upload(ctx context.Context) (stored driver.Attrs, err erro
 	}
 	return stored, err
 }
+
+// untracked is the tracker of a caller that has none.
+type untracked struct{}
+
+func (untracked) Began(private.Upload) error { return nil }
+func (untracked) Ended(private.Upload)       {}
 
 // fill sends the parts, and completes the upload.
 func (p *partedWrite) fill(ctx context.Context, upload driver.Upload) (stored driver.Attrs, err error) {
@@ -159,7 +166,7 @@ func (p *partedWrite) checkCondition(ctx context.Context) error {
 }
 
 // discard aborts an upload that failed, even if ctx has ended, and reports whether it could.
-func (p *partedWrite) discard(ctx context.Context, upload unfinished.Upload) bool {
+func (p *partedWrite) discard(ctx context.Context, upload private.Upload) bool {
 	ctx, cancel := pace.Outlast(ctx, abortLimit)
 	defer cancel()
 	err := p.abort(ctx, upload)
@@ -170,7 +177,7 @@ func (p *partedWrite) discard(ctx context.Context, upload unfinished.Upload) boo
 }
 
 // abort discards an upload's parts. One that has ended already is no failure.
-func (c *client) abort(ctx context.Context, upload unfinished.Upload) error {
+func (c *client) abort(ctx context.Context, upload private.Upload) error {
 	parts, key := c.partWriter(), c.prefix+upload.Key
 	if parts == nil {
 		return ErrUnsupported

@@ -19,8 +19,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
-	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/memdisk"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
@@ -52,10 +51,15 @@ func newFile() disk.File {
 	return f
 }
 
+// spooling returns the objects of a datastore whose downloads fill a file.
+func spooling(d *controlplane.Datastore, file private.Spool) *controlplane.Objects {
+	return private.With(d, func(t *private.Transfer) { t.Spool = file }).Objects()
+}
+
 // readObject reads as a sync does, and fails unless the file holds what was delivered.
 func readObject(ctx context.Context, d *controlplane.Datastore, key string) (string, error) {
 	file := newFile()
-	body, _, err := d.Objects().Open(spool.Into(flow.Gated(ctx), file), key)
+	body, _, err := spooling(private.With(d, func(t *private.Transfer) { t.Gate = flow.NewGate(0) }), file).Open(ctx, key)
 	if err != nil {
 		return "", err
 	}
@@ -143,7 +147,7 @@ func (b carelessParts) BeginUpload(ctx context.Context, key string, o driver.Upl
 }
 
 func overMemory(t *testing.T, wrap func(*inprocess.Memory) driver.Bucket) *controlplane.Datastore {
-	memory, _ := rawdriver.Of(localstore.OpenMemory())
+	memory, _ := private.Of(localstore.OpenMemory()).Driver()
 	d, err := controlplane.New(wrap(memory.(*inprocess.Memory)), controlplane.Config{Type: "test", BucketURL: "test://b"})
 	require.NoError(t, err)
 	return d

@@ -9,7 +9,7 @@ import (
 	"github.com/bucketplane/bucketplane/capability"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
 )
@@ -60,7 +60,7 @@ func TestEmbeddingInheritsNoDeclaration(t *testing.T) {
 }
 
 func TestADriverDeclaresNothingUnlessItSaysSo(t *testing.T) {
-	bucket, _ := rawdriver.Of(localstore.OpenMemory())
+	bucket, _ := private.Of(localstore.OpenMemory()).Driver()
 	d, err := controlplane.New(bucket, controlplane.Config{Type: "acme", BucketURL: "acme://b"})
 	require.NoError(t, err)
 	_, err = controlplane.WriterLeaseStore(d.Provider())
@@ -68,7 +68,7 @@ func TestADriverDeclaresNothingUnlessItSaysSo(t *testing.T) {
 }
 
 func TestNewNamesWhatIsWrong(t *testing.T) {
-	memory, _ := rawdriver.Of(localstore.OpenMemory())
+	memory, _ := private.Of(localstore.OpenMemory()).Driver()
 	for says, c := range map[string]struct {
 		bucket driver.Bucket
 		config controlplane.Config

@@ -7,14 +7,14 @@ import (
 	"sync"
 
 	"github.com/bucketplane/bucketplane/internal/flow"
-	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // rangedDownload fetches the rest of a large object into a file, as ranges side by side, and
 // delivers it from there in order.
 type rangedDownload struct {
 	object span // what each range's span starts as
-	file   spool.File
+	file   private.Spool
 	cancel context.CancelFunc
 	from   int64 // the offset after the first range
 
@@ -31,11 +31,11 @@ type fetchedRange struct {
 }
 
 // beginRanges starts on all that follows the first range, which is left to first.
-func beginRanges(first *span, file spool.File) *rangedDownload {
-	ctx, cancel := context.WithCancel(flow.Gated(first.ctx))
+func beginRanges(first *span, file private.Spool) *rangedDownload {
+	ctx, cancel := context.WithCancel(first.ctx)
 	from := first.client.rangeEnd(0, first.end)
 	r := &rangedDownload{file: file, cancel: cancel, from: from, requested: from, delivered: from,
-		object: span{client: first.client, ctx: ctx, key: first.key, attrs: first.attrs, onlyRanges: true}}
+		object: span{client: first.client.gated(), ctx: ctx, key: first.key, attrs: first.attrs, onlyRanges: true}}
 	r.fillQueue()
 	return r
 }
@@ -56,7 +56,7 @@ func (r *rangedDownload) fillQueue() {
 var rangeBuffers = sync.Pool{New: func() any { return new([rangeBuffer]byte) }} // any: as sync.Pool demands
 
 // storeIn writes a span to its place in a file.
-func (s *span) storeIn(file spool.File) error {
+func (s *span) storeIn(file private.Spool) error {
 	if err := s.open(); err != nil { // it takes no buffer while it waits for its turn
 		return err
 	}

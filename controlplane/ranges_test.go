@@ -17,7 +17,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
-	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
@@ -90,7 +90,7 @@ func TestALargeDownloadUsesSeveralConnections(t *testing.T) {
 
 // fullFile refuses what lies beyond its room.
 type fullFile struct {
-	spool.File
+	private.Spool
 	room int64
 }
 
@@ -98,7 +98,7 @@ func (f fullFile) WriteAt(p []byte, offset int64) (int, error) {
 	if offset+int64(len(p)) > f.room {
 		return 0, syscall.ENOSPC
 	}
-	return f.File.WriteAt(p, offset)
+	return f.Spool.WriteAt(p, offset)
 }
 
 func TestADownloadDeliversNothingThatItsFileRefused(t *testing.T) {
@@ -106,7 +106,7 @@ func TestADownloadDeliversNothingThatItsFileRefused(t *testing.T) {
 		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
 			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 			require.NoError(t, err)
-			body, _, err := bucket.Objects().Open(spool.Into(t.Context(), fullFile{newFile(), room}), "f")
+			body, _, err := spooling(bucket, fullFile{newFile(), room}).Open(t.Context(), "f")
 			require.NoError(t, err)
 			data, err := io.ReadAll(body)
 			require.ErrorIs(t, err, syscall.ENOSPC, "the disk's refusal was lost")
@@ -122,7 +122,7 @@ func TestAClosedDownloadWritesNoMore(t *testing.T) {
 		require.NoError(t, err)
 		h.Inject(faultstore.Rule{Fault: faultstore.Delay(time.Second)})
 		file := newFile()
-		body, _, err := h.Objects().Open(spool.Into(t.Context(), file), "f")
+		body, _, err := spooling(h.Datastore, file).Open(t.Context(), "f")
 		require.NoError(t, err)
 		_, err = body.Read(make([]byte, 1))
 		require.NoError(t, err)
@@ -139,7 +139,7 @@ func TestALargeDownloadNeverMixesTwoVersions(t *testing.T) {
 		withTinyParts(t, func(t *testing.T, bucket *controlplane.Datastore, _ *faultstore.Handle) {
 			_, err := bucket.Objects().Put(t.Context(), "f", rig.Body(tenParts), nil)
 			require.NoError(t, err)
-			body, _, err := bucket.Objects().Open(spool.Into(t.Context(), newFile()), "f")
+			body, _, err := spooling(bucket, newFile()).Open(t.Context(), "f")
 			require.NoError(t, err)
 			defer body.Close()
 			_, err = bucket.Objects().Put(t.Context(), "f", rig.Body(replacement), nil)

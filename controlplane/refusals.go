@@ -34,7 +34,7 @@ func (c *client) writeObject(ctx context.Context, w write) (v Version, err error
 	}
 	err = failure.RepeatWhileUnfounded(ctx, most, func() (err error) {
 		v, err = c.write(ctx, w)
-		if !errors.Is(err, ErrConflict) || errors.Is(err, ErrOutcomeUnknown) || failure.IsProbing(ctx) {
+		if !errors.Is(err, ErrConflict) || errors.Is(err, ErrOutcomeUnknown) || w.isProbe {
 			return err
 		}
 		found, unseen := c.stat(ctx, w.key)

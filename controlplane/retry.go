@@ -31,14 +31,14 @@ type request struct {
 // retry sends r until it succeeds, is refused, or runs out of attempts or time.
 // lost reports that some attempt failed in a way that may have applied.
 //
-// If ctx has a gate, r waits for its turn, and keeps that through its pauses, so that the
+// If c has a gate, r waits for its turn, and keeps that through its pauses, so that the
 // whole transfer slows down. Its attempts then count only since another request was answered.
 func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 	if err := pace.Ended(ctx); err != nil {
 		return false, err
 	}
-	gate := flow.GateOf(ctx)
-	turn, err := gate.Enter(ctx, r.upload+r.download)
+	gate := c.transfer.Gate
+	turn, err := gate.Enter(ctx, r.upload+r.download, c.transfer.File)
 	if err != nil {
 		return false, err
 	}

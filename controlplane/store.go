@@ -12,6 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // Version identifies the content of a record or object at one time. It is
@@ -41,12 +42,13 @@ type Store struct {
 	client    *client
 	namespace string // empty at the root
 	base      string
+	inStore
 }
 
 var _ WritableControlPlaneStore = (*Store)(nil)
 
 func newStore(c *client, namespace string) *Store {
-	return &Store{client: c, namespace: namespace, base: c.prefix + layout.Base(namespace) + layout.Control + "/"}
+	return &Store{client: c, namespace: namespace, base: c.prefix + layout.Base(namespace) + layout.Control + "/", inStore: private.NewInStore(movedFinder{c})}
 }
 
 // Location identifies the store, such as "s3://acme/prod/_control". It leaves out
@@ -100,7 +102,7 @@ func (s *Store) PutIfAbsent(ctx context.Context, key string, data []byte) (creat
 // replaced this call's own, and the error matches [ErrOutcomeUnknown] as well: test for
 // that first where applying a change twice would be wrong.
 func (s *Store) Create(ctx context.Context, key string, data []byte) (Version, error) {
-	return s.write(ctx, "create", key, data, write{condition: ifAbsent, once: failure.ForbidsRetries(ctx)})
+	return s.write(ctx, "create", key, data, write{condition: ifAbsent, once: failure.ForbidsRetries(ctx), isProbe: failure.IsProbing(ctx)})
 }
 
 // PutIfVersion replaces a record only if it is at version v, and returns the new

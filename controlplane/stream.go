@@ -11,7 +11,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // stream is an object being read. With a file to fill, a large one comes over several
@@ -19,7 +19,7 @@ import (
 // caller counts on an open connection to deliver the version that it began with.
 type stream struct {
 	first *span
-	file  spool.File // may be nil
+	file  private.Spool // may be nil
 	// rest fetches all that follows the first range. It is nil while first reads the whole object.
 	rest *rangedDownload
 	err  error
@@ -113,7 +113,7 @@ func (s *span) ranges() driver.RangeReader {
 }
 
 func (s *span) open() error {
-	expected := flow.FileSize(s.ctx)
+	expected := s.client.transfer.File.Size()
 	if s.attrs.Version != "" {
 		expected = max(s.end-s.next, 0)
 	}

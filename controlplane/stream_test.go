@@ -14,7 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/localstore"
 )
@@ -100,7 +100,7 @@ func TestOnlyATransferWithoutProgressTimesOut(t *testing.T) {
 				memory := localstore.OpenMemory()
 				_, err := memory.Objects().Put(t.Context(), "down", rig.Body(payload), nil)
 				require.NoError(t, err)
-				bucket, _ := rawdriver.Of(memory)
+				bucket, _ := private.Of(memory).Driver()
 				d, err := controlplane.New(trickle{bucket, c.link}, controlplane.Config{Type: "slow", BucketURL: "slow://b", Options: once})
 				require.NoError(t, err)
 

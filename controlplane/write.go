@@ -11,7 +11,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/failure"
-	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // writeIDName is the metadata that tells one call's write from any other.
@@ -31,6 +30,8 @@ type write struct {
 	condition driver.Condition
 	metadata  map[string]string
 	once      bool
+	// isProbe says that only the service's own refusal counts as a conflict.
+	isProbe bool
 	// mayBeParted is set for an object. A record is always one request.
 	mayBeParted bool
 }
@@ -44,7 +45,7 @@ func (c *client) write(ctx context.Context, w write) (Version, error) {
 	maps.Copy(o.Metadata, w.metadata)
 
 	send, rounds := c.sendWhole, 1
-	gate := flow.GateOf(ctx)
+	gate := c.transfer.Gate
 	switch {
 	case c.isLarge(w.body.Size()) && w.mayBeParted && c.partWriter() != nil:
 		send = c.sendInParts
@@ -116,7 +117,7 @@ func (c *client) settle(ctx context.Context, w write, id string, lost bool, caus
 	switch {
 	case err == nil && found.Metadata[writeIDName] == id:
 		return found.Version, nil
-	case err == nil && w.condition == ifAbsent && (!failure.IsProbing(ctx) || errors.Is(cause, ErrConflict)):
+	case err == nil && w.condition == ifAbsent && (!w.isProbe || errors.Is(cause, ErrConflict)):
 		if lost {
 			return "", fmt.Errorf("%w: it exists already; %w: a reply was lost, so it may have replaced this write", ErrConflict, ErrOutcomeUnknown)
 		}
@@ -139,7 +140,7 @@ func (c *client) remove(ctx context.Context, key string, condition driver.Condit
 	}
 	lost := false
 	_, err := c.retry(ctx, request{op: "delete", key: key, send: func(a *attempt) error {
-		if condition.Kind == driver.IfVersion && !failure.TrustsDeleteConditions(ctx) {
+		if condition.Kind == driver.IfVersion && !c.transfer.TrustsDeleteConditions {
 			found, err := versioned(c.bucket.Stat(a.ctx, key))
 			if err != nil {
 				return err

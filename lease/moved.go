@@ -12,7 +12,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/moved"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/probe"
 )
 
@@ -55,7 +55,7 @@ func (l *Lease) findMoved(ctx context.Context) (leases []controlplane.MovedLease
 	if finder, ok := l.store.(MovedLeaseFinder); ok && l.folder == layout.WriterLease {
 		return finder.FindMovedLeases(ctx)
 	}
-	found, err := moved.Find(ctx, l.store, string(l.folder), moved.WithBytes)
+	found, err := private.FindMoved(ctx, l.store, string(l.folder), private.WithBytes)
 	for _, records := range found {
 		leases = append(leases, controlplane.MovedLease(records))
 	}

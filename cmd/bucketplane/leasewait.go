@@ -9,7 +9,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/lease"
 )
 
@@ -51,7 +51,7 @@ func (a *app) acquire(ctx context.Context, f runFlags) (hold *lease.Hold, err er
 func (a *app) acquireThroughOutages(ctx context.Context, l *lease.Lease, deadline time.Time) (*lease.Hold, error) {
 	for n := 0; ; n++ {
 		hold, err := l.Acquire(ctx)
-		if err == nil || ctx.Err() != nil || !failure.MayPass(err) || !rawdriver.HasAnswered(a.datastore) || time.Now().After(deadline) {
+		if err == nil || ctx.Err() != nil || !failure.MayPass(err) || !private.Of(a.datastore).HasAnswered() || time.Now().After(deadline) {
 			return hold, err
 		}
 		if n == 0 || a.verbose {

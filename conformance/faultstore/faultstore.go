@@ -21,7 +21,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/inprocess"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // Config describes a bucket. The zero value is like S3.
@@ -52,7 +52,7 @@ type Handle struct {
 // Open returns a new handle on bucket, with no faults yet. The bucket is usually from
 // [New], but may be any datastore. Open panics if o is out of range.
 func Open(bucket *controlplane.Datastore, o controlplane.Options) *Handle {
-	next, prefix := rawdriver.Of(bucket)
+	next, prefix := private.Of(bucket).Driver()
 	h := &Handle{}
 	var err error
 	h.Datastore, err = controlplane.New(faultyDriver{h, next, prefix}, controlplane.Config{
@@ -65,7 +65,7 @@ func Open(bucket *controlplane.Datastore, o controlplane.Options) *Handle {
 	if err != nil {
 		panic("faultstore: " + err.Error())
 	}
-	*rawdriver.PartSize(h.Datastore) = *rawdriver.PartSize(bucket)
+	*private.Of(h.Datastore).PartSize() = *private.Of(bucket).PartSize()
 	return h
 }
 

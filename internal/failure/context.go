@@ -5,9 +5,8 @@ import "context"
 // These marks travel in a context so that they reach the store even through a user's
 // wrapper, which hides every method but the five of the interface.
 type (
-	withoutRetries  struct{}
-	probing         struct{}
-	trustingDeletes struct{}
+	withoutRetries struct{}
+	probing        struct{}
 )
 
 // WithoutRetries marks a Get, a Put or a PutIfAbsent that must be sent once at most.
@@ -18,17 +17,9 @@ func WithoutRetries(ctx context.Context) context.Context {
 // ForbidsRetries reports whether ctx came from [WithoutRetries].
 func ForbidsRetries(ctx context.Context) bool { return ctx.Value(withoutRetries{}) != nil }
 
-// Probing marks a create that tests the service. Only the service's own refusal may then
+// Probing marks a record's create that tests the service. Only the service's own refusal may then
 // count as a conflict, and not the finding that the key exists.
 func Probing(ctx context.Context) context.Context { return context.WithValue(ctx, probing{}, true) }
 
 // IsProbing reports whether ctx came from [Probing].
 func IsProbing(ctx context.Context) bool { return ctx.Value(probing{}) != nil }
-
-// TrustingDeleteConditions marks deletes on a service that is known to honour their conditions.
-func TrustingDeleteConditions(ctx context.Context) context.Context {
-	return context.WithValue(ctx, trustingDeletes{}, true)
-}
-
-// TrustsDeleteConditions reports whether ctx came from [TrustingDeleteConditions].
-func TrustsDeleteConditions(ctx context.Context) bool { return ctx.Value(trustingDeletes{}) != nil }

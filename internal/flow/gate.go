@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bucketplane/bucketplane/internal/pace"
@@ -32,6 +33,23 @@ func (g *Gate) Progress() uint64 {
 	return g.progress
 }
 
+// File is what a gate knows of a file, whose requests all have the same File.
+type File struct {
+	size  int64
+	begun atomic.Bool // one of its requests has asked for a turn
+}
+
+// NewFile takes the size that a download will have.
+func NewFile(size int64) *File { return &File{size: max(size, 0)} }
+
+// Size returns what [NewFile] was given, or zero for a nil File.
+func (f *File) Size() int64 {
+	if f == nil {
+		return 0
+	}
+	return f.size
+}
+
 // Turn is one request's place. Its methods are for one goroutine at a time, and do nothing on nil.
 type Turn struct {
 	gate    *Gate
@@ -42,12 +60,11 @@ type Turn struct {
 }
 
 // Enter waits until a request with a body of that size may be sent. It fails only if ctx ends.
-// Otherwise the caller must call [Turn.Leave].
-func (g *Gate) Enter(ctx context.Context, size int64) (*Turn, error) {
+// Otherwise the caller must call [Turn.Leave]. file is nil unless the request is for one.
+func (g *Gate) Enter(ctx context.Context, size int64, file *File) (*Turn, error) {
 	if g == nil {
 		return nil, nil
 	}
-	file := fileOf(ctx)
 	t := &Turn{gate: g, request: describe(size, file != nil), called: make(chan struct{}, 1)}
 	g.mu.Lock()
 	place := len(g.waiting[t.request.class])

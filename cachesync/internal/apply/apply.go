@@ -13,6 +13,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/report"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -40,6 +41,8 @@ type run struct {
 	plan   *plan.Plan
 	seen   *observe.Observation
 	Report *report.Report
+	// bucket is the view in which the phase that is under way writes.
+	bucket *remote.Bucket
 
 	units  []*unit
 	jobs   []*job
@@ -59,6 +62,8 @@ type job struct {
 	// staged is the download, or a copy of the file that is uploaded in its place.
 	staged   *worktree.Staged
 	progress fileProgress
+	// bucket is the view for its writes.
+	bucket *remote.Bucket
 }
 
 // unit is a [plan.Unit] of jobs.
@@ -72,7 +77,7 @@ type unit struct {
 // Apply carries out the plan that was made of an observation. What concerns one path goes into
 // the report. An error stops the call, and what was done until then counts.
 func (a *Applier) Apply(ctx context.Context, p *plan.Plan, seen *observe.Observation, rep *report.Report) error {
-	r := &run{Applier: a, plan: p, seen: seen, Report: rep, byPath: map[string]*job{}}
+	r := &run{Applier: a, plan: p, seen: seen, Report: rep, bucket: seen.Bucket, byPath: map[string]*job{}}
 	for _, planned := range p.Units {
 		u := &unit{Unit: planned}
 		for _, step := range planned.Steps {
@@ -113,8 +118,6 @@ func (a *Applier) Rehearse(ctx context.Context, p *plan.Plan, seen *observe.Obse
 	for s := range p.Steps() {
 		if s.Action == plan.Agree {
 			a.State.SetBase(s.Path, s.AgreedBase(p.Goal))
-		} else if s.Action == plan.Skip && !s.Held && !s.CarriesBit && p.Goal == plan.Pull {
-			a.State.SetBase(s.Path, s.SkippedBase())
 		}
 	}
 	rep.Done(p, slices.Collect(p.Steps()))

@@ -48,7 +48,7 @@ func (r *run) download(ctx context.Context, j *job) (err error) {
 		object = fetched.Object
 		_, err = j.staged.Write(fetched.Data)
 	} else {
-		object, err = r.seen.Bucket.Download(ctx, j.Path, j.Entry, remote.Destination{File: j.staged, InOrder: &j.progress, Reset: j.staged.Reset})
+		object, err = r.seen.Bucket.ForFile(j.Size()).Download(ctx, j.Path, j.Entry, remote.Destination{File: j.staged, InOrder: &j.progress, Reset: j.staged.Reset})
 	}
 	switch {
 	case j.staged.Err() != nil:

@@ -12,7 +12,6 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
@@ -160,7 +159,7 @@ func (r *run) tryToReceive(ctx context.Context, u *unit) (*job, error) {
 	isLeft := func(j *job) bool { return !j.done && !j.Held }
 	for _, j := range u.jobs {
 		if isLeft(j) && !r.isBlocked(u, j, func(other *job) bool { return other.written }) {
-			if err := r.stage(flow.ForFile(ctx, j.Size()), j); err != nil {
+			if err := r.stage(ctx, j); err != nil {
 				return j, err
 			}
 		}

@@ -15,7 +15,7 @@ import (
 // send carries out a push, in this order: migrate, journal, objects, shards, meta, state.
 // Whatever step it stops at, the journal makes the next push go through the rest.
 func (r *run) send(ctx context.Context) error {
-	ctx = r.trackUploads(ctx)
+	r.trackUploads(ctx)
 	if r.plan.Migrate {
 		if err := r.migrateRecords(ctx, r.seen.Namespace, false, r.Report); err != nil {
 			return err
@@ -70,14 +70,14 @@ func (r *run) writeAndCommit(ctx context.Context) error {
 	r.holdUnfinishedMoves()
 	deletions := r.inPhase(plan.Delete)
 	moved := r.inPhase(plan.DeleteMoved)
-	deleting := r.seen.Index.ForDeletions(ctx, len(deletions)+len(moved))
-	if err := r.sideBySide(deleting, deletions, r.sendUnit); err != nil {
+	r.bucket = r.seen.Index.ForDeletions(ctx, len(deletions)+len(moved))
+	if err := r.sideBySide(ctx, deletions, r.sendUnit); err != nil {
 		return err
 	}
 	if err := r.commit(ctx, jobsOf(slices.Concat(uncommitted, deletions))); err != nil {
 		return err
 	}
-	if err := r.sideBySide(deleting, moved, r.sendUnit); err != nil {
+	if err := r.sideBySide(ctx, moved, r.sendUnit); err != nil {
 		return err
 	}
 	return r.commit(ctx, jobsOf(moved))

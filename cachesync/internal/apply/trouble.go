@@ -27,15 +27,12 @@ type (
 func (e localError) Unwrap() error { return e.error }
 func (e noRoom) Unwrap() error     { return e.error }
 
-// onDisk marks an error as the directory's.
+// onDisk marks an error, which is not nil, as the directory's.
 func onDisk(err error) error { return onDiskShortOf(1, err) }
 
 // onDiskShortOf is onDisk for a write that had so many bytes to go.
 func onDiskShortOf(shortfall int64, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case disk.IsFull(err):
+	if disk.IsFull(err) {
 		return noRoom{localError{err}, shortfall}
 	}
 	return localError{err}

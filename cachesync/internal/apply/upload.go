@@ -12,7 +12,6 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/disk"
-	"github.com/bucketplane/bucketplane/internal/flow"
 )
 
 // The steps that change the bucket. Each is conditional on the object still being j.Object: that
@@ -48,7 +47,8 @@ func (r *run) sendUnit(ctx context.Context, u *unit) error {
 		if j.Held || r.isBlocked(u, j, func(other *job) bool { return other.IsGoneFromBucket() }) {
 			continue
 		}
-		if err := r.sendJob(flow.ForFile(ctx, j.Size()), u, j); err != nil {
+		j.bucket = r.bucket.ForFile(j.Size())
+		if err := r.sendJob(ctx, u, j); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (r *run) write(ctx context.Context, j *job) (err error) {
 			err = r.upload(ctx, j)
 		}
 	case plan.DeleteObject:
-		if err = r.seen.Bucket.Delete(ctx, j.Path, j.Object); err == nil {
+		if err = j.bucket.Delete(ctx, j.Path, j.Object); err == nil {
 			j.wrote(remote.Object{})
 		}
 	case plan.DeleteEntry:
@@ -120,7 +120,7 @@ func (r *run) upload(ctx context.Context, j *job) error {
 		return onDisk(err)
 	}
 	body := content.Verified(source, j.Local.Content, func(bytes int) { j.progress.moved(bytes / 2) }) // a cloud's driver reads twice, first for a checksum
-	stored, err := r.seen.Bucket.Upload(ctx, j.Path, body, j.Local.SHA256, r.State.PushID, j.Object)
+	stored, err := j.bucket.Upload(ctx, j.Path, body, j.Local.SHA256, r.State.PushID, j.Object)
 	if err == nil {
 		j.wrote(stored)
 	} else if errors.Is(err, controlplane.ErrOutcomeUnknown) && ctx.Err() == nil {
@@ -143,7 +143,7 @@ func (r *run) keepObject(ctx context.Context, j *job) error {
 	}
 	var fromBucket error
 	err := r.Tree.Trash.KeepForeign(j.Path, func(kept *worktree.Staged) error {
-		_, fromBucket = r.seen.Bucket.DownloadAsItIs(ctx, j.Path, remote.Destination{File: kept, Reset: kept.Reset})
+		_, fromBucket = j.bucket.DownloadAsItIs(ctx, j.Path, remote.Destination{File: kept, Reset: kept.Reset})
 		if kept.Err() != nil {
 			fromBucket = nil
 		}

@@ -12,8 +12,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/disk"
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
-	"github.com/bucketplane/bucketplane/internal/unfinished"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // A service bills for the parts of an upload until that is completed or aborted. So a push notes
@@ -38,9 +37,8 @@ type uploadNotes struct {
 	datastore, directory string
 }
 
-// trackUploads aborts the uploads that earlier pushes left, and returns a context in which
-// this push's are noted.
-func (r *run) trackUploads(ctx context.Context) context.Context {
+// trackUploads aborts the uploads that earlier pushes left, and has this push's noted.
+func (r *run) trackUploads(ctx context.Context) {
 	notes := uploadNotes{r.Root, r.Datastore.Location(), r.State.Directory}
 	entries, err := disk.ReadDir(r.Root, uploadNotesFolder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -54,7 +52,7 @@ func (r *run) trackUploads(ctx context.Context) context.Context {
 			continue
 		}
 		if ours {
-			err := rawdriver.Abort(ctx, r.Datastore, upload)
+			err := private.Of(r.Datastore).Abort(ctx, upload)
 			if pace.Ended(ctx) != nil {
 				break
 			}
@@ -67,12 +65,15 @@ func (r *run) trackUploads(ctx context.Context) context.Context {
 		}
 		_ = r.Root.Remove(name) // if it stays, it costs the next push one request
 	}
-	return unfinished.TrackedBy(ctx, notes)
+	r.bucket = r.bucket.With(func(t *private.Transfer) { t.Tracker = notes })
+	if r.seen.Index != nil { // a large shard goes in parts too
+		r.seen.Index.Through(r.bucket)
+	}
 }
 
 // read reports false for a note that is another directory's, or was cut short. No part is sent
 // before its note is whole.
-func (n uploadNotes) read(name string) (upload unfinished.Upload, ours bool, err error) {
+func (n uploadNotes) read(name string) (upload private.Upload, ours bool, err error) {
 	const longestNote = 64 << 10
 	if info, err := n.root.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > longestNote {
 		return upload, false, err
@@ -82,16 +83,16 @@ func (n uploadNotes) read(name string) (upload unfinished.Upload, ours bool, err
 	if err != nil || json.Unmarshal(data, &note) != nil {
 		return upload, false, err
 	}
-	return unfinished.Upload{Key: note.Key, ID: note.ID}, note.Datastore == n.datastore && note.Directory == n.directory && note.ID != "", nil
+	return private.Upload{Key: note.Key, ID: note.ID}, note.Datastore == n.datastore && note.Directory == n.directory && note.ID != "", nil
 }
 
-func noteName(upload unfinished.Upload) string {
+func noteName(upload private.Upload) string {
 	sum := sha256.Sum256([]byte(upload.Key + "\n" + upload.ID))
 	return fmt.Sprintf("%s/%x.json", uploadNotesFolder, sum[:16])
 }
 
-// Began implements [unfinished.Tracker]. The note survives a power cut.
-func (n uploadNotes) Began(upload unfinished.Upload) error {
+// Began implements [private.Tracker]. The note survives a power cut.
+func (n uploadNotes) Began(upload private.Upload) error {
 	if err := n.root.Mkdir(uploadNotesFolder, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -104,7 +105,7 @@ func (n uploadNotes) Began(upload unfinished.Upload) error {
 	return errors.Join(err, disk.FlushAndClose(f), disk.Flush(n.root, uploadNotesFolder), disk.Flush(n.root, paths.StateFolder))
 }
 
-// Ended implements [unfinished.Tracker].
-func (n uploadNotes) Ended(upload unfinished.Upload) {
+// Ended implements [private.Tracker].
+func (n uploadNotes) Ended(upload private.Upload) {
 	_ = n.root.Remove(noteName(upload)) // if it stays, it costs the next push one request
 }

@@ -11,14 +11,13 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
 func (o *Observation) lookAtObjects(ctx context.Context, changes []*plan.Change) error {
 	return parallel.Each(ctx, o.Concurrency, changes, func(ctx context.Context, c *plan.Change) (stop error) {
-		if err := o.Look(flow.ForFile(ctx, c.Entry.Size), c); err != nil {
+		if err := o.Look(ctx, c); err != nil {
 			c.ObjectErr, stop = o.classify(ctx, err)
 		}
 		return stop
@@ -37,7 +36,7 @@ func (o *Observer) classify(ctx context.Context, err error) (ofPath, stop error)
 // Look finds out what a path's object is now. It is safe for concurrent use.
 func (o *Observation) Look(ctx context.Context, c *plan.Change) error {
 	isSurvey := o.Snapshot.Goal == plan.Verify || o.Snapshot.Goal == plan.Repair
-	object, err := o.Bucket.Look(ctx, c.Path, c.Entry, func(found remote.Object) bool {
+	object, err := o.Bucket.ForFile(c.Entry.Size).Look(ctx, c.Path, c.Entry, func(found remote.Object) bool {
 		mayBeOfAFailedUpload := c.Intent.Failed || (isSurvey && !c.ShardIsLost)
 		return o.Checksum || (mayBeOfAFailedUpload && found.SHA256 != c.Entry.SHA256)
 	})

@@ -10,7 +10,6 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
@@ -79,7 +78,7 @@ func (f *earlyFetch) isPlainlyNew(path string) bool {
 func (f *earlyFetch) fetch() {
 	for file := f.next(); file != nil; file = f.next() {
 		if f.Tree.StampOf(file.path) == "" {
-			object, err := f.Bucket.Download(flow.ForFile(f.ctx, file.entry.Size), file.path, file.entry, file.destination())
+			object, err := f.Bucket.ForFile(file.entry.Size).Download(f.ctx, file.path, file.entry, file.destination())
 			if err == nil { // otherwise the pull tries again, and reports what happens
 				file.object = object
 			}

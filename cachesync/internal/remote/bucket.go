@@ -17,10 +17,11 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/marker"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // Config says which namespace to reach, and how.
@@ -44,7 +45,11 @@ type Bucket struct {
 	objects   *controlplane.Objects
 	folder    string // the namespace's, with its slash
 	prefixLen int    // the length of folder with the datastore's prefix
+	*knownFolders
+}
 
+// knownFolders is shared by all views of a bucket.
+type knownFolders struct {
 	asking     singleflight.Group
 	mu         sync.Mutex
 	namespaces map[string]bool // the top folders that have been asked about
@@ -52,9 +57,22 @@ type Bucket struct {
 
 // New makes no request.
 func New(c Config) *Bucket {
-	_, prefix := rawdriver.Of(c.Datastore)
+	_, prefix := private.Of(c.Datastore).Driver()
 	folder := layout.Base(c.Namespace)
-	return &Bucket{config: c, objects: c.Datastore.Objects(), folder: folder, prefixLen: len(prefix) + len(folder), namespaces: map[string]bool{}}
+	return &Bucket{config: c, objects: c.Datastore.Objects(), folder: folder, prefixLen: len(prefix) + len(folder), knownFolders: &knownFolders{namespaces: map[string]bool{}}}
+}
+
+// With returns a view of the bucket whose requests are made in another way.
+func (b *Bucket) With(change func(*private.Transfer)) *Bucket {
+	view := *b
+	view.config.Datastore = private.With(b.config.Datastore, change)
+	view.objects = view.config.Datastore.Objects()
+	return &view
+}
+
+// ForFile returns a view for the requests that move one file of that size.
+func (b *Bucket) ForFile(size int64) *Bucket {
+	return b.With(func(t *private.Transfer) { t.File = flow.NewFile(size) })
 }
 
 func (b *Bucket) isSolo() bool { return b.folder == "" }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/index"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // An index's id is the name of an empty key in its folder. It tells the index from one that
@@ -96,7 +96,8 @@ func (x *Index) checkConditions(ctx context.Context) {
 	if x.conditionsHold || x.conditionsChecked || len(x.ids) == 0 {
 		return
 	}
-	_, err := x.bucket.writeBytes(failure.Probing(ctx), index.IDKey(x.ids[0]), nil, "")
+	probing := x.bucket.With(func(t *private.Transfer) { t.IsProbe = true })
+	_, err := probing.writeBytes(ctx, index.IDKey(x.ids[0]), nil, "")
 	x.conditionsChecked, x.conditionsHold = true, errors.Is(err, controlplane.ErrConflict)
 	if err == nil {
 		x.bucket.config.Warn(".", errors.New("the endpoint ignores the conditions on writes, so conflicts cannot be seen, and of two pushes of one file the later wins: use a service that honours them"))

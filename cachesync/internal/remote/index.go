@@ -61,6 +61,9 @@ func (x *Index) format() format {
 	return sharded{x}
 }
 
+// Through has the index make its requests through another view of its bucket.
+func (x *Index) Through(view *Bucket) { x.bucket = view }
+
 // Kind says which index is the truth.
 func (x *Index) Kind() index.Kind { return x.kind() }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/spool"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // The metadata of an upload.
@@ -96,7 +96,7 @@ func (b *Bucket) Look(ctx context.Context, path string, e index.Entry, checkByte
 // Destination is where a download goes. Each field may be nil.
 type Destination struct {
 	// File is filled with the object. Only then is a large one fetched over several connections.
-	File spool.File
+	File private.Spool
 	// InOrder is given the object's bytes from first to last.
 	InOrder io.Writer
 	// Reset is called before each attempt, to empty File and InOrder.
@@ -132,7 +132,8 @@ func (b *Bucket) DownloadAsItIs(ctx context.Context, path string, to Destination
 
 func (b *Bucket) receive(ctx context.Context, key string, to Destination) (Object, error) {
 	var got content.Content
-	info, err := b.stream(spool.Into(ctx, to.File), key, layout.MaxObject, func(body io.Reader, size int64) (_ int64, err error) {
+	spooling := b.With(func(t *private.Transfer) { t.Spool = to.File })
+	info, err := spooling.stream(ctx, key, layout.MaxObject, func(body io.Reader, size int64) (_ int64, err error) {
 		if to.Reset != nil {
 			err = to.Reset()
 		}

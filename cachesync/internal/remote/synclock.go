@@ -12,9 +12,9 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/ages"
-	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/self"
 	"github.com/bucketplane/bucketplane/internal/text"
 )
@@ -53,17 +53,17 @@ func (l syncLock) while(ctx context.Context, work func(context.Context) error) e
 	defer l.release(ctx)
 
 	held, end := context.WithCancelCause(ctx)
-	unqueued := flow.Through(held, nil) // a renewal must not wait behind the transfers
+	unqueued := syncLock{l.With(func(t *private.Transfer) { t.Gate = nil }), l.pushIDs} // a renewal must not wait behind the transfers
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
 	defer end(nil)
 	renewing.Go(func() {
 		for pace.Sleep(held, l.config.LockTTL/3) == nil {
-			lock, info, err := l.readRecord(unqueued)
+			lock, info, err := unqueued.readRecord(held)
 			if err == nil && lock.Nonce != l.nonce() {
 				end(errLockLost)
 			} else if err == nil {
-				_ = l.writeRecord(unqueued, info.Version) // the next round tries again, or sees the loss
+				_ = unqueued.writeRecord(held, info.Version) // the next round tries again, or sees the loss
 			}
 		}
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/flow"
 	"github.com/bucketplane/bucketplane/internal/index"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // session is one call, with the directory locked and a state that is true of it.
@@ -50,7 +51,7 @@ func (r *Runner) inSession(ctx context.Context, t Task, rep *report.Report, work
 	if err := s.catchUp(ctx); err != nil {
 		return err
 	}
-	return work(flow.Through(ctx, flow.NewGate(r.Ceiling)), s)
+	return work(ctx, s)
 }
 
 func (r *Runner) open(t Task, rep *report.Report) (*session, error) {
@@ -74,14 +75,15 @@ func (r *Runner) open(t Task, rep *report.Report) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	gated := private.With(r.Datastore, func(t *private.Transfer) { t.Gate = flow.NewGate(r.Ceiling) }) // for this call's requests, and nobody else's
 	concurrency := cmp.Or(r.Ceiling, flow.MostRequests)
-	bucket := remote.New(remote.Config{Datastore: r.Datastore, Namespace: r.Namespace, Concurrency: concurrency, LockTTL: r.LockTTL, Log: r.Log, Warn: warn})
+	bucket := remote.New(remote.Config{Datastore: gated, Namespace: r.Namespace, Concurrency: concurrency, LockTTL: r.LockTTL, Log: r.Log, Warn: warn})
 	s.observer = &observe.Observer{
 		Root: dir.Root, Tree: dir.Tree, State: dir.State, Bucket: bucket, Watch: watch, Log: r.Log, Namespace: r.Namespace,
 		Concurrency: concurrency, Patterns: r.Ignore, Checksum: r.Checksum, DryRun: t.DryRun, RepairPause: r.RepairPause,
 	}
 	s.Applier = &apply.Applier{
-		Directory: dir, Datastore: r.Datastore, Log: r.Log, Meter: &apply.Meter{Report: r.Progress},
+		Directory: dir, Datastore: gated, Log: r.Log, Meter: &apply.Meter{Report: r.Progress},
 		Ceiling: r.Ceiling, StagePause: r.StagePause, BatchFrom: r.BatchFrom,
 	}
 	return s, nil

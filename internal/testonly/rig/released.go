@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // releasesVar is the folder that holds each release's command, as release-1/bucketplane and
@@ -71,7 +71,7 @@ func LoadBucket(t testing.TB, path string) *Site {
 	for _, key := range s.Keys(t) {
 		s.Remove(t, key)
 	}
-	bucket, prefix := rawdriver.Of(s.direct)
+	bucket, prefix := private.Of(s.direct).Driver()
 	for key, object := range sample.Objects {
 		_, err := bucket.Write(context.Background(), prefix+key, Body(object.Data+string(object.Base64)), driver.WriteOptions{Metadata: object.Metadata})
 		require.NoError(t, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/localstore"
 )
 
@@ -108,7 +108,7 @@ func (s *Site) OpenWith(t testing.TB, o controlplane.Options) *controlplane.Data
 // the prefix, with no metadata, and not through a proxy.
 func (s *Site) Plant(t testing.TB, key, data string) {
 	t.Helper()
-	bucket, prefix := rawdriver.Of(s.direct)
+	bucket, prefix := private.Of(s.direct).Driver()
 	_, err := bucket.Write(context.Background(), prefix+key, Body(data), driver.WriteOptions{})
 	require.NoError(t, err)
 }
@@ -116,14 +116,14 @@ func (s *Site) Plant(t testing.TB, key, data string) {
 // Remove deletes what [Site.Plant] could have stored.
 func (s *Site) Remove(t testing.TB, key string) {
 	t.Helper()
-	bucket, prefix := rawdriver.Of(s.direct)
+	bucket, prefix := private.Of(s.direct).Driver()
 	require.NoError(t, bucket.Delete(context.Background(), prefix+key, driver.DeleteOptions{}))
 }
 
 // Keys lists everything under the prefix, control records included.
 func (s *Site) Keys(t testing.TB) (keys []string) {
 	t.Helper()
-	bucket, prefix := rawdriver.Of(s.direct)
+	bucket, prefix := private.Of(s.direct).Driver()
 	for o := (driver.ListOptions{Prefix: prefix}); ; {
 		page, err := bucket.List(context.Background(), o)
 		require.NoError(t, err)
@@ -139,7 +139,7 @@ func (s *Site) Keys(t testing.TB) (keys []string) {
 // Contents returns the bytes of each of [Site.Keys].
 func (s *Site) Contents(t testing.TB) map[string]string {
 	t.Helper()
-	bucket, prefix := rawdriver.Of(s.direct)
+	bucket, prefix := private.Of(s.direct).Driver()
 	contents := map[string]string{}
 	for _, key := range s.Keys(t) {
 		body, _, err := bucket.Read(context.Background(), prefix+key)

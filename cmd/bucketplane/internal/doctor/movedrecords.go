@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/moved"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // movedRecords finds the logs, done periods and named leases that an old client has carried into
 // a namespace. Without them a log looks empty, a job runs again, and fences repeat.
 func (s *survey) movedRecords(ctx context.Context) Finding {
 	const cost = "logs, jobs and named leases that an old client moved cannot be looked for"
-	found, searchErr := moved.Find(ctx, s.datastore.Root(), layout.Own, moved.KeysOnly)
+	found, searchErr := private.FindMoved(ctx, s.datastore.Root(), layout.Own, private.KeysOnly)
 	result := Warning
 	var details, steps []string
 	for _, m := range found {

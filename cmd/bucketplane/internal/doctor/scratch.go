@@ -17,7 +17,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/failure"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 // scratch is one run's own keys, reached through the bare driver, because a Store
@@ -36,7 +36,7 @@ type scratch struct {
 }
 
 func newScratch(d *controlplane.Datastore, log *slog.Logger) *scratch {
-	bucket, prefix := rawdriver.Of(d)
+	bucket, prefix := private.Of(d).Driver()
 	return &scratch{
 		bucket:   bucket,
 		log:      log,

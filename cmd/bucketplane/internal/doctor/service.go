@@ -9,14 +9,14 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/ages"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/quirks"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
 )
 
 // The checks in this file are about which service has been reached, and its clocks.
 
 func (s *survey) location(context.Context) Finding {
-	bucket, _ := rawdriver.Of(s.datastore)
+	bucket, _ := private.Of(s.datastore).Driver()
 	if checker, known := bucket.(quirks.SettingsChecker); known {
 		for _, mistake := range checker.Mistakes() {
 			return Finding{Result: Failed, Detail: mistake.What, Next: mistake.Fix}

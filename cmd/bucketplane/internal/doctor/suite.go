@@ -20,8 +20,8 @@ import (
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/pace"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/quirks"
-	"github.com/bucketplane/bucketplane/internal/rawdriver"
 	"github.com/bucketplane/bucketplane/internal/version"
 )
 
@@ -42,7 +42,7 @@ func RunSuite(ctx context.Context, d *controlplane.Datastore, log *slog.Logger, 
 	defer os.RemoveAll(scratchDir)
 
 	folder := layout.Own + "doctor-" + strings.ToLower(rand.Text()[:12]) + "/"
-	bucket, prefix := rawdriver.Of(d)
+	bucket, prefix := private.Of(d).Driver()
 	harness := conformance.ForDatastore(func(context.Context) (*controlplane.Datastore, error) {
 		return controlplane.New(bucket, controlplane.Config{ // it is never closed, since the driver is d's
 			Type:         d.Provider().Type(),
@@ -58,8 +58,8 @@ func RunSuite(ctx context.Context, d *controlplane.Datastore, log *slog.Logger, 
 	skewed := slices.ContainsFunc(examined, func(f Finding) bool { return f.Check == "clock" && f.Result == Warning })
 	findings := []Finding{describeRun(d, bucket).named("suite")}
 	for _, c := range conformance.Check(ctx, harness).Cases {
-		f := caseFinding(ctx, c)
-		if skewed && f.Result == Failed && strings.Contains(f.Detail, "has the Age") {
+		f := caseFinding(c)
+		if skewed && f.Result == Failed && private.FaultOf(c).IsOverstatedAge {
 			f.Result, f.Next = Warning, "This follows from the finding clock, and the lease allows for it."
 		}
 		findings = append(findings, f.named("suite/"+c.Name))
@@ -76,18 +76,16 @@ func describeRun(d *controlplane.Datastore, bucket driver.Bucket) Finding {
 	return ok(fmt.Sprintf("bucketplane %s on %s/%s, %s; %s", version.String(), runtime.GOOS, runtime.GOARCH, time.Now().UTC().Format(time.DateOnly), service))
 }
 
-func caseFinding(ctx context.Context, c conformance.Case) Finding {
+func caseFinding(c conformance.Case) Finding {
 	switch {
 	case c.Outcome == conformance.Passed:
 		return ok("passed")
 	case c.Outcome == conformance.Skipped:
 		return skipped(c.Reason)
-	case ctx.Err() != nil && strings.Contains(c.Reason, ctx.Err().Error()):
+	case private.FaultOf(c).IsInterruption:
 		return skipped("interrupted")
 	}
-	// The suite's own advice is for the author of a provider.
-	fault, _, _ := strings.Cut(c.Reason, ". Fix: ")
-	return Finding{Result: Failed, Detail: strings.Join(strings.Fields(fault), " "),
+	return Finding{Result: Failed, Detail: strings.Join(strings.Fields(private.FaultOf(c).What), " "),
 		Next: "Run it again, to rule out a passing fault. If it fails again, do not rely on this service, and report this output."}
 }
 
