@@ -28,7 +28,7 @@ func (s *simulation) standBy(ctx context.Context, p *process, wait time.Duration
 	known := &s.periods[s.Elapsed()/periodLasts]
 	ran, err := p.lease.RunOrStandBy(ctx, name, wait, func(ctx context.Context, hold *lease.Hold) error {
 		if known.recorded.Load() {
-			s.Violate(p.Name, "the period "+name+" was run again after it was done")
+			s.Violate(p.Name, "the period's job ran again after it was done: "+name)
 		}
 		if err := work(ctx, hold); err != nil || failing {
 			return assert.AnError

@@ -17,7 +17,7 @@ var jobBugs = []bug{
 	{"a failed run is marked as done", "lease/once.go",
 		"if err := work(working, hold); err != nil || ", "if err := work(working, hold); ", simulation, "no run had succeeded"},
 	{"a period is not looked at under the hold", "lease/once.go",
-		"older, err := l.requireUndone(working, period)", `older, err := l.requireUndone(working, "")`, simulation, "was run again after it was done"},
+		"older, err := l.requireUndone(working, period)", `older, err := l.requireUndone(working, "")`, simulation, "the period's job ran"},
 	{"a period ignores its zone", "internal/period/period.go",
 		"zone == nil || every <= time.Hour", "true", yearOfJobs, "skipped in silence"},
 	{"a wait outlasts its period", "internal/period/period.go",
