@@ -115,6 +115,25 @@ func TestASealUnderANameThatCompactionFreedDoesNotCount(t *testing.T) {
 	})
 }
 
+func TestAStraySealInPlaceOfABatchThatLandedIsNoCertainFailure(t *testing.T) {
+	simulated(t, func(w world) {
+		writer, process := w.writer(1)
+		w.commit(writer, "a")
+		opener, paused := w.process()
+		seal, readBack := make(chan struct{}), make(chan struct{})
+		paused.Inject(faultstore.Rule{Op: faultstore.Write, Key: "/slots/", Times: 1, Fault: before(func() { <-seal })})
+		opened := begin(func() error { _, err := opener.Open(w.Context(), 2); return err })
+		process.Inject(faultstore.Rule{Op: faultstore.Write, Times: 1, Fault: faultstore.LoseReply()})
+		process.Inject(faultstore.Rule{Op: faultstore.Stat, Fault: before(func() { <-readBack })})
+		appended := w.beginAppend(writer, "landed")
+		w.succeed()
+		close(seal)
+		require.NoError(w, <-opened)
+		close(readBack)
+		require.ErrorIs(w, <-appended, controlplane.ErrOutcomeUnknown)
+	})
+}
+
 func TestOpenGetsInBetweenAWritersAppends(t *testing.T) {
 	everywhere(t, func(w world) {
 		busy, _ := w.writer(1)

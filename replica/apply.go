@@ -15,10 +15,26 @@ import (
 // errTorn means that the machine must be restored before it can take an entry.
 var errTorn = errors.New("a restore of the machine was cut short")
 
-// takeMachine waits for exclusive access to a machine that may still be called.
-func (n *Node) takeMachine(ctx context.Context) error {
+// longWait is how long the user's code may hold the node up before the logger is told.
+const longWait = 30 * time.Second
+
+// warnIfLong logs a message unless the function that it returns is called soon.
+func (n *Node) warnIfLong(message string) (ended func() bool) {
+	return time.AfterFunc(longWait, func() { n.logger.Warn(message, "replica", n.name, "after", longWait) }).Stop
+}
+
+func (n *Node) awaitAccess(ctx context.Context) error {
+	defer n.warnIfLong("still waiting for the machine, which is in a long read or restore; a read must not call the node")()
 	if n.access.Acquire(ctx, exclusive) != nil {
 		return pace.Ended(ctx)
+	}
+	return nil
+}
+
+// takeMachine waits for exclusive access to a machine that may still be called.
+func (n *Node) takeMachine(ctx context.Context) error {
+	if err := n.awaitAccess(ctx); err != nil {
+		return err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -64,6 +80,7 @@ func (n *Node) apply(ctx context.Context, committed commitlog.Entry) error {
 			commandDigest = digestOf(command) // before the machine can change it
 		}
 		err := callMachine(fmt.Sprint("Apply, at entry ", committed.Index), func() (err error) {
+			defer n.warnIfLong("the machine's Apply has not returned")()
 			result, err = n.machine.Apply(committed.Index, command)
 			return err
 		})

@@ -77,6 +77,7 @@ func (t *term) takeSnapshot(ctx context.Context) (snapshot takenSnapshot, taken 
 	}
 
 	err := callMachine("Snapshot", func() (err error) {
+		defer n.warnIfLong("the machine's Snapshot has not returned")()
 		snapshot.state, err = n.machine.Snapshot()
 		if err == nil && snapshot.state == nil {
 			err = errors.New("it returned no stream")
@@ -93,11 +94,10 @@ func (t *term) takeSnapshot(ctx context.Context) (snapshot takenSnapshot, taken 
 
 // store returns the size of the snapshot.
 func (t *term) store(ctx context.Context, snapshot takenSnapshot) (int64, error) {
-	state := &machineStream{reader: snapshot.state}
+	state := t.node.pump(ctx, snapshot.state)
 	whole := &watchedReader{reader: io.MultiReader(bytes.NewReader(encodeSnapshotHead(snapshot.keys)), state)}
 	err := t.writer.CompactFrom(ctx, snapshot.through, whole)
-	state.close()
-	t.node.fail(ctx, state.failure)
+	t.node.fail(ctx, state.finish())
 	return whole.size, err
 }
 
@@ -112,35 +112,5 @@ func (t *term) reportCompaction(ctx context.Context, err error) {
 		n.fail(ctx, err)
 	case err != nil:
 		n.logger.WarnContext(ctx, "could not store a snapshot, so the log grows until a later one succeeds", "replica", n.name, "error", err.Error())
-	}
-}
-
-// machineStream is the stream that Snapshot returned, which is the user's code too.
-type machineStream struct {
-	reader  io.Reader
-	failure error
-}
-
-func (s *machineStream) Read(p []byte) (n int, err error) {
-	s.failure = callMachine("the stream of its Snapshot", func() error {
-		n, err = s.reader.Read(p)
-		if err == io.EOF {
-			return nil
-		}
-		return err
-	})
-	if s.failure != nil {
-		return 0, s.failure
-	}
-	return n, err
-}
-
-func (s *machineStream) close() {
-	closer, ok := s.reader.(io.Closer)
-	if !ok {
-		return
-	}
-	if err := callMachine("closing the stream of its Snapshot", closer.Close); s.failure == nil {
-		s.failure = err
 	}
 }

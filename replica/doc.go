@@ -17,8 +17,8 @@
 //
 //   - Every machine goes through the same states, in the same order.
 //   - [Node.Propose], [Node.ProposeOnce] and [Node.Read] are linearizable, on every host.
-//   - A proposal that fails is never applied, unless its error matches
-//     [controlplane.ErrOutcomeUnknown] or [ErrResultDropped].
+//   - A proposal that fails has committed nothing, unless its error matches
+//     [controlplane.ErrOutcomeUnknown]. That says nothing of an earlier call with the same key.
 //
 // # How it works
 //

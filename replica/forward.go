@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -8,6 +10,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -19,21 +22,26 @@ const forwardedHeader = "Bucketplane-Forwarded"
 // next on the leader, at its [Options.Address]. So clients may use any host. Wrap the outermost
 // handler, since the leader gets the request's path as this one does.
 //
-// It answers 503 with Retry-After if the request has reached no leader: none is known, it cannot
-// be connected to, or the request was forwarded to a node that does not lead. It answers 502 if
-// the connection to the leader fails later, so that the request may have been carried out.
+// A request is sent to the leader once at most. It gets 503, with Retry-After, if it has reached
+// no leader: none is known, it cannot be connected to, or the request was forwarded to a node that
+// does not lead. It gets 502 if it may have been carried out: the connection has failed, or the
+// leader has not answered one TTL after it was replaced.
 func (n *Node) Forward(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status := n.Status()
+		n.mu.Lock()
+		leads := n.term != nil && n.stopped == nil
+		leader := n.holder
+		known := leader.known && leader.address != "" && n.stopped == nil
+		n.mu.Unlock()
 		switch {
-		case r.Method == http.MethodGet || r.Method == http.MethodHead || status.Leader:
+		case r.Method == http.MethodGet || r.Method == http.MethodHead || leads:
 			next.ServeHTTP(w, r)
 		case r.Header.Get(forwardedHeader) != "":
 			unavailable(w, "the leader is changing")
-		case status.LeaderAddress == "":
+		case !known:
 			unavailable(w, "no leader is known, or it has no address")
 		default:
-			n.passOn(w, r, status.LeaderAddress)
+			n.passOn(w, r, leader)
 		}
 	})
 }
@@ -43,17 +51,26 @@ func unavailable(w http.ResponseWriter, why string) {
 	http.Error(w, why+": try again", http.StatusServiceUnavailable)
 }
 
-func (n *Node) passOn(w http.ResponseWriter, r *http.Request, address string) {
-	leader, err := parseAddress(address)
+func (n *Node) passOn(w http.ResponseWriter, r *http.Request, leader holder) {
+	warn := func(err error) {
+		leader.unreachable.Do(func() {
+			n.logger.WarnContext(r.Context(), "cannot forward requests to the leader", "replica", n.name, "error", err.Error())
+		})
+	}
+	target, err := parseAddress(leader.address)
 	if err != nil {
-		n.logger.WarnContext(r.Context(), "the leader's address cannot be used", "replica", n.name, "error", err.Error())
+		warn(fmt.Errorf("its address %w", err))
 		unavailable(w, "the leader's address cannot be used")
 		return
 	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(leader.answering, cancel)()
+
 	proxy := httputil.ReverseProxy{
-		Transport: n.transport,
+		Transport: n.transports.forRequest(r),
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(leader)
+			r.SetURL(target)
 			r.SetXForwarded()
 			// The leader should see the request as it would have, had it come there first.
 			r.Out.Host = r.In.Host
@@ -64,9 +81,9 @@ func (n *Node) passOn(w http.ResponseWriter, r *http.Request, address string) {
 			}
 			r.Out.Header.Set(forwardedHeader, "1")
 		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if r.Context().Err() == nil {
-				n.logger.WarnContext(r.Context(), "could not forward a request to the leader", "replica", n.name, "error", err.Error())
+				warn(err)
 			}
 			if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 				unavailable(w, "the leader cannot be reached")
@@ -75,18 +92,32 @@ func (n *Node) passOn(w http.ResponseWriter, r *http.Request, address string) {
 			http.Error(w, "the connection to the leader failed, and the request may have been carried out", http.StatusBadGateway)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	proxy.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// newTransport returns one for the requests between hosts, which use no proxy.
-func newTransport() *http.Transport {
-	return &http.Transport{
+// transports carry the requests between hosts, and use no proxy.
+type transports struct{ pooled, singleUse *http.Transport }
+
+func newTransports() transports {
+	pooled := &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
 		MaxIdleConnsPerHost: 256,
 		IdleConnTimeout:     30 * time.Second,
 		DisableCompression:  true,
 	}
+	singleUse := pooled.Clone()
+	singleUse.DisableKeepAlives = true
+	return transports{pooled, singleUse}
+}
+
+// forRequest gives a request with no body a connection of its own. If a used one breaks, net/http
+// sends some such requests again by itself, such as one with an Idempotency-Key.
+func (t transports) forRequest(r *http.Request) http.RoundTripper {
+	if r.ContentLength == 0 {
+		return t.singleUse
+	}
+	return t.pooled
 }
 
 // parseAddress reads an [Options.Address]. Its error is the rest of a sentence about that, and
@@ -104,6 +135,10 @@ func parseAddress(address string) (*url.URL, error) {
 	}
 	if ip, _ := netip.ParseAddr(parsed.Hostname()); parsed.Hostname() == "" || ip.IsUnspecified() {
 		return nil, fmt.Errorf("is %q, which names no host: give one that the other hosts can reach", parsed.Host)
+	}
+	_, notANumber := strconv.Atoi(parsed.Hostname())
+	if _, err := strconv.ParseUint(cmp.Or(parsed.Port(), "80"), 10, 16); err != nil || notANumber == nil {
+		return nil, fmt.Errorf("is %q, and must be a host and a port, such as 10.0.0.5:8080", parsed.Host)
 	}
 	return parsed, nil
 }

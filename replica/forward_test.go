@@ -13,16 +13,23 @@ import (
 
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/replica"
 )
 
 // serve returns a host that does not run yet, behind a server whose handler says what it got.
-func (w *world) serve(name string) (*host, *httptest.Server) {
+func (w *world) serve(name string, ttl time.Duration) (*host, *httptest.Server) {
 	server := httptest.NewUnstartedServer(nil)
-	h := w.prepare(replica.Options{Address: server.Listener.Addr().String(), TTL: time.Minute})
+	h := w.prepare(replica.Options{Address: server.Listener.Addr().String(), TTL: ttl})
 	server.Config.Handler = h.Forward(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/crash" {
+		switch r.URL.Path {
+		case "/crash":
+			h.crashes.Add(1)
 			panic(http.ErrAbortHandler)
+		case "/hang":
+			h.stop()
+			_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice the client's leaving
+			<-r.Context().Done()
 		}
 		body, _ := io.ReadAll(r.Body) // a failure shows in the answer
 		fmt.Fprintf(rw, "%s: %s %s%s %s %s", name, r.Method, r.Host, r.URL.RequestURI(), r.Header.Get("X-Forwarded-Proto"), body)
@@ -50,8 +57,8 @@ func (w *world) send(method, url string, headers ...string) (status int, body st
 
 func TestForwardServesReadsHereAndPassesWritesOnOnce(t *testing.T) {
 	w := &world{T: t, bucket: faultstore.New(faultstore.Config{}), sizes: layout.UsualLogSizes}
-	leader, leaderServer := w.serve("leader")
-	follower, server := w.serve("follower")
+	leader, leaderServer := w.serve("leader", time.Minute)
+	follower, server := w.serve("follower", time.Minute)
 	requireStatus := func(want int, says, path string, headers ...string) {
 		t.Helper()
 		status, body := w.send(http.MethodPost, server.URL+path, headers...)
@@ -68,6 +75,30 @@ func TestForwardServesReadsHereAndPassesWritesOnOnce(t *testing.T) {
 	requireStatus(http.StatusServiceUnavailable, "the leader is changing", "/", "Bucketplane-Forwarded", "1")
 	requireStatus(http.StatusBadGateway, "may have been carried out", "/crash")
 
+	// net/http would send this one again, if a connection that had been used before broke.
+	for _, path := range []string{"/", "/crash"} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodDelete, server.URL+path, nil)
+		require.NoError(t, err)
+		request.Header.Set("Idempotency-Key", "key")
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+	}
+	require.EqualValues(t, 2, leader.crashes.Load(), "a request was sent twice")
+
 	leaderServer.Close()
 	requireStatus(http.StatusServiceUnavailable, "cannot be reached", "/")
+	require.Equal(t, 1, strings.Count(follower.said.String(), "cannot forward"))
+}
+
+func TestAForwardedRequestIsGivenUpOnceItsLeaderHasBeenReplaced(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
+	w := &world{T: t, bucket: faultstore.New(faultstore.Config{}), sizes: layout.UsualLogSizes}
+	leader, _ := w.serve("leader", time.Minute)
+	follower, server := w.serve("follower", 3*time.Second)
+	leader.start().awaitLeading()
+	require.ErrorIs(t, follower.start().AwaitLeader(w.patient()), replica.ErrNotLeader)
+	status, _ := w.send(http.MethodPost, server.URL+"/hang")
+	require.Equal(t, http.StatusBadGateway, status)
 }

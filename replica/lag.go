@@ -11,6 +11,7 @@ import (
 // lag measures how far behind a node is, without a request. It compares the leader's clock with
 // this host's, so nothing but a metric may rest on it.
 type lag struct {
+	started  time.Time     // of the node, which was not behind before that
 	applying time.Time     // when the entry that is being applied was sent, if there is one
 	worst    time.Duration // the longest that an entry has taken to be applied, since the last report
 
@@ -18,9 +19,14 @@ type lag struct {
 	trouble     error     // why reading the log last failed, unless it has caught up since
 }
 
+func (l *lag) start(now time.Time) {
+	l.started = now
+	l.behindSince = now
+}
+
 func (l *lag) beginApplying(sentAt int64) {
 	if sentAt > 0 {
-		l.applying = time.UnixMilli(sentAt)
+		l.applying = time.UnixMilli(max(sentAt, l.started.UnixMilli()))
 	}
 }
 
@@ -65,9 +71,6 @@ const reportEvery = 5 * time.Second
 func (n *Node) report(ctx context.Context) {
 	for {
 		n.mu.Lock()
-		if !n.ready {
-			n.lag.noteBehind(time.Now())
-		}
 		applied := n.applied
 		behind := n.lag.take(time.Now())
 		n.mu.Unlock()

@@ -22,18 +22,37 @@ func (n *Node) campaign(stopping, finishing context.Context) error {
 		return err
 	}
 	return n.lease.Serve(stopping, func(holding context.Context, hold *lease.Hold) error {
-		n.update(func() { n.holder = holder{fence: hold.Fence()} })
-		l := &leadership{Node: n, hold: hold, retries: retrier{node: n, task: "open the log"}}
+		n.update(func() { n.replaceHolder(holder{fence: hold.Fence()}) })
+		// Not even a machine that hangs may keep the lease from the others once the node has stopped.
+		keeping, giveUp := context.WithCancel(finishing)
+		defer giveUp()
+		defer releaseAtEnd(keeping, hold)()
+		l := &leadership{Node: n, fence: hold.Fence(), giveUpLease: giveUp, retries: retrier{node: n, task: "open the log"}}
 		n.fail(finishing, l.run(holding, finishing))
 		return nil
 	})
 }
 
+// releaseAtEnd releases a hold when ctx ends. stop prevents that, or waits for it.
+func releaseAtEnd(ctx context.Context, hold *lease.Hold) (stop func()) {
+	released := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		defer close(released)
+		_ = hold.Release(ctx) // Serve tries again, and reports a failure
+	})
+	return func() {
+		if !prevent() {
+			<-released
+		}
+	}
+}
+
 // leadership is one hold of the lease. It has a term for each time that it opens the log.
 type leadership struct {
 	*Node
-	hold    *lease.Hold
-	retries retrier
+	fence       int64
+	giveUpLease func()
+	retries     retrier
 	// failure is why the last term ended. It explains the commands that turn out not to be committed.
 	failure error
 }
@@ -50,7 +69,7 @@ func (l *leadership) run(holding, finishing context.Context) error {
 		writer, err := l.openAndSettle(ctx)
 		switch {
 		case err == nil:
-			l.failure = l.serveTerm(holding, finishing, writer, l.hold.Fence())
+			l.failure = l.serveTerm(holding, finishing, writer, l.fence)
 			failingSince = time.Now()
 			if holding.Err() == nil {
 				_ = l.retries.pause(holding) // the loop sees its end
@@ -59,7 +78,7 @@ func (l *leadership) run(holding, finishing context.Context) error {
 			return nil
 		case ctx.Err() == nil:
 			if time.Since(failingSince) > l.options.TTL {
-				_ = l.hold.Release(finishing) // another host may fare better, and Serve reports a failure
+				l.giveUpLease() // another host may fare better
 			}
 			if err := l.retries.waitOut(ctx, err); err != nil && ctx.Err() == nil {
 				return err
@@ -80,7 +99,7 @@ func (l *leadership) hasSent() bool {
 // of its batch: ours, or that of the successor who has fenced us.
 func (l *leadership) openAndSettle(ctx context.Context) (*commitlog.Writer, error) {
 	appliedBefore := l.Status().Applied
-	writer, opening := l.log.Open(ctx, l.hold.Fence())
+	writer, opening := l.log.Open(ctx, l.fence)
 	var err error
 	switch {
 	case opening == nil:

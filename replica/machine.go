@@ -24,7 +24,8 @@ type Machine interface {
 
 	// Snapshot returns the state as of now. It should be quick, since commands wait for it.
 	// The stream is read later, while Apply goes on, so it must not share memory that Apply
-	// changes. It is closed afterwards if it is an [io.Closer].
+	// changes. It is closed afterwards if it is an [io.Closer], even during a Read that blocks
+	// when the snapshot is abandoned.
 	Snapshot() (io.Reader, error)
 
 	// Restore replaces the whole state with one that Snapshot gave, on any host. If reading

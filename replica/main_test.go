@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -93,6 +94,7 @@ type host struct {
 	machine *sentence
 	link    *faultstore.Handle
 	said    *syncBuffer
+	crashes atomic.Int64 // of its HTTP handler
 
 	stop  context.CancelFunc
 	ended chan struct{}

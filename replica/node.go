@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net/http"
 	"sync"
 	"time"
 
@@ -21,7 +20,8 @@ import (
 // Options tune a [Node]. The zero value is a good default, but [Node.Forward] needs Address.
 type Options struct {
 	// Address is where the other hosts reach this one while it leads: host:port, or an http or
-	// https URL. Each host has its own. Anyone who can read the bucket can see it.
+	// https URL. Each host has its own, by which it also knows its own lease after a crash. Anyone
+	// who can read the bucket can see it.
 	Address string
 	// TTL is how long the others wait for a leader that has died; 10 s by default, and 3 s at least.
 	TTL time.Duration
@@ -49,13 +49,13 @@ type Status struct {
 
 // Node is one host's replica. It is safe for concurrent use, and does nothing until [Node.Run].
 type Node struct {
-	name      string
-	options   Options
-	limits    limits
-	log       *commitlog.Log
-	lease     *lease.Lease
-	logger    *slog.Logger
-	transport *http.Transport // to the leader
+	name       string
+	options    Options
+	limits     limits
+	log        *commitlog.Log
+	lease      *lease.Lease
+	logger     *slog.Logger
+	transports transports
 
 	// access guards machine and pieces. A read takes one unit, and anything else all of them.
 	// Unlike a mutex it can be waited for within a context. It is taken before mu.
@@ -132,20 +132,23 @@ func New(p controlplane.Provider, name string, m Machine, o Options) (*Node, err
 		}
 	}
 	o.TTL = cmp.Or(o.TTL, 10*time.Second)
+	if o.TTL < 3*time.Second {
+		return nil, fmt.Errorf("replica: Options.TTL is %s, and must be at least 3s", o.TTL)
+	}
 	log, err := commitlog.New(p, name, commitlog.Options{Logger: o.Logger})
 	if err != nil {
 		return nil, err
 	}
 	n := &Node{
-		name:      name,
-		options:   o,
-		limits:    limitsFor(p),
-		log:       log,
-		logger:    cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		transport: newTransport(),
-		access:    semaphore.NewWeighted(exclusive),
-		machine:   m,
-		sent:      map[commandID]*proposal{},
+		name:       name,
+		options:    o,
+		limits:     limitsFor(p),
+		log:        log,
+		logger:     cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		transports: newTransports(),
+		access:     semaphore.NewWeighted(exclusive),
+		machine:    m,
+		sent:       map[commandID]*proposal{},
 	}
 	n.lease, err = lease.New(p, lease.Options{Name: name, TTL: o.TTL, Address: o.Address, Floor: log.Floor, OnWait: n.noteHolder, Logger: o.Logger})
 	if err != nil {

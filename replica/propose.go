@@ -31,6 +31,9 @@ func (n *Node) Propose(ctx context.Context, command []byte) (result []byte, err 
 // text but the empty one, such as an HTTP request's Idempotency-Key. All callers share one set of
 // keys.
 //
+// An error speaks only of its own call. An earlier one may have committed the command, so whenever
+// you try again, keep the key.
+//
 // The same key with another command gives [ErrKeyReused]. The last 100,000 keys are remembered,
 // and 16 MiB of their results. A call whose result is no longer kept gives [ErrResultDropped].
 func (n *Node) ProposeOnce(ctx context.Context, key string, command []byte) (result []byte, err error) {

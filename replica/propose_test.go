@@ -151,6 +151,7 @@ func TestACommandThatASnapshotHasReplacedHasAnUnknownOutcome(t *testing.T) {
 
 func TestACallerWhoGivesUpIsToldWhatIsKnownAndASentCommandIsStillApplied(t *testing.T) {
 	simulated(t, func(w *world) {
+		w.sizes.Part = 2
 		h := w.leader("a:1")
 		h.link.Inject(faultstore.Rule{Key: slots, Fault: faultstore.Delay(2 * time.Second)})
 		command, soon := []byte("sent"), w.within(time.Second)

@@ -13,7 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/replica"
 )
 
@@ -128,6 +130,23 @@ func TestAFollowerThatWasLeftBehindRestoresAndReadsWaitWhileItsDownloadFails(t *
 		heal()
 		require.Equal(w, outcome{text: "alpha bravo charlie delta echo"}, <-follower.beginReading(follower.Read))
 		require.Greater(w, follower.machine.restores, 1)
+	})
+}
+
+func TestANodeWhoseSnapshotVanishesDuringARestoreEnds(t *testing.T) {
+	simulated(t, func(w *world) {
+		w.shrink()
+		leader, follower := w.leader("a:1"), w.follower("b:1")
+		synctest.Wait()
+		follower.cutOff(faultstore.Read, "/000002")
+		leader.sayAndCompact("alpha bravo charlie delta echo")
+		time.Sleep(10 * time.Second)
+		marks, err := w.bucket.Root().List(w.Context(), layout.LogNamed("words").Marks())
+		require.NoError(w, err)
+		for _, key := range marks {
+			require.NoError(w, w.bucket.Root().Delete(w.Context(), key))
+		}
+		require.ErrorIs(w, follower.failure(), commitlog.ErrCorrupt)
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 //
 // When ctx ends, a leader finishes the commands that it has taken, abandons a snapshot, closes
 // the log and releases the lease, so that another node takes over at once. Run returns within one
-// TTL, with an error that matches ctx's.
+// TTL, with an error that matches ctx's, unless it must wait for a method of the machine or a read.
 //
 // Failures that may pass are waited out, and [Options.Logger] is told. Any other ends Run, and is
 // its error: a damaged log, one that another program or a newer version wrote, denied access, or
@@ -72,6 +72,7 @@ func (n *Node) begin(stop func(cause error)) error {
 	}
 	n.running = true
 	n.stop = stop
+	n.lag.start(time.Now())
 	n.changed.announce()
 	return nil
 }
@@ -107,13 +108,13 @@ func (n *Node) refuseCalls(cause error) {
 
 // end lets go of the machine, once the reads under way have, and answers those who still wait.
 func (n *Node) end() {
-	_ = n.access.Acquire(context.Background(), exclusive) // it fails only if the context ends
+	_ = n.awaitAccess(context.Background()) // it fails only if the context ends
 	defer n.access.Release(exclusive)
 	n.update(func() {
 		n.broken = n.stopped
 		n.answerSent(unknownOutcome(n.stopped))
 	})
-	n.transport.CloseIdleConnections()
+	n.transports.pooled.CloseIdleConnections()
 }
 
 // outagePauses lie between the tries at something that keeps failing.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -27,6 +29,9 @@ func TestBadOptionsAreRefusedBeforeAnyRequest(t *testing.T) {
 		"at least 3s":                  {TTL: time.Second},
 		`":8080", which names no host`: {Address: ":8080"},
 		`"[::]:80", which names no`:    {Address: "[::]:80"},
+		"is 10ns":                      {TTL: 10},
+		`"8001", and must be`:          {Address: "8001"},
+		`"h:99999", and must be`:       {Address: "h:99999"},
 		"must be host:port":            {Address: "ftp://a"},
 		"no user, password or query":   {Address: "https://me:secret@a"},
 	} {
@@ -109,17 +114,24 @@ func TestALeaderStopsWithinOneTTLThoughTheBucketHangs(t *testing.T) {
 type streaming struct {
 	sentence
 	stream io.Reader
-	closed bool
+	closed atomic.Bool
 }
 
 func (s *streaming) Snapshot() (io.Reader, error) { return s, nil }
 func (s *streaming) Read(p []byte) (int, error)   { return s.stream.Read(p) }
-func (s *streaming) Close() error                 { s.closed = true; return nil }
+
+func (s *streaming) Close() error {
+	s.closed.Store(true)
+	if closer, ok := s.stream.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
 
 func (w *world) leaderStreaming(stream io.Reader) (*host, *streaming) {
 	h, machine := w.prepare(replica.Options{}), &streaming{stream: stream}
 	var err error
-	h.Node, err = replica.New(storm.WithLogSizes(h.link.Provider(), w.sizes), "words", machine, replica.Options{})
+	h.Node, err = replica.New(storm.WithLogSizes(h.link.Provider(), w.sizes), "words", machine, replica.Options{Logger: slog.New(slog.NewTextHandler(h.said, nil))})
 	require.NoError(w, err)
 	return h.start().awaitLeading(), machine
 }
@@ -137,7 +149,7 @@ func TestCommandsGoOnBesideASnapshotWhichAStopAbandons(t *testing.T) {
 		start := time.Now()
 		require.ErrorIs(w, h.end(), context.Canceled)
 		require.Less(w, time.Since(start), time.Second)
-		require.True(w, machine.closed)
+		require.True(w, machine.closed.Load())
 		parts, err := w.bucket.Root().List(w.Context(), layout.LogNamed("words").Parts())
 		require.NoError(w, err)
 		require.Empty(w, parts)
@@ -205,8 +217,64 @@ func TestASnapshotWhoseStreamFailsEndsTheNodeAndIsNotStored(t *testing.T) {
 		h, machine := w.leaderStreaming(io.MultiReader(strings.NewReader("half a state"), iotest.ErrReader(io.ErrUnexpectedEOF)))
 		h.say("a")
 		require.ErrorIs(w, h.failure(), io.ErrUnexpectedEOF)
-		require.True(w, machine.closed)
+		require.True(w, machine.closed.Load())
 		w.leader("b:1").requireSentence("a")
+	})
+}
+
+func TestASnapshotWhoseStreamStallsIsReportedAndKeepsNobodyFromLeading(t *testing.T) {
+	simulated(t, func(w *world) {
+		w.shrink()
+		neverWritten, _ := io.Pipe()
+		h, machine := w.leaderStreaming(neverWritten)
+		h.say("a")
+		time.Sleep(time.Minute)
+		require.Contains(w, h.said.String(), "has stalled")
+
+		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Times: 1, Fault: faultstore.LoseRequest()})
+		h.beginSaying("b")
+		time.Sleep(5 * time.Second)
+		require.True(w, machine.closed.Load())
+		require.ErrorIs(w, h.failure(), io.ErrClosedPipe, "its next snapshot is the same pipe")
+		w.leader("b:1").say("c")
+	})
+}
+
+func TestAMachineThatHangsIsReportedAndAStopStillFreesTheLease(t *testing.T) {
+	simulated(t, func(w *world) {
+		leader := w.prepare(replica.Options{})
+		hung := make(chan struct{})
+		defer close(hung)
+		leader.machine.hook = func(string) error { <-hung; return nil }
+		leader.start().awaitLeading()
+		follower := w.follower("b:1")
+		leader.beginSaying("a")
+		time.Sleep(time.Minute)
+		require.Contains(w, leader.said.String(), "Apply has not returned")
+		leader.stop()
+		follower.awaitLeading().requireSentence("a")
+	})
+}
+
+func TestASnapshotThatIsDeniedEndsRun(t *testing.T) {
+	simulated(t, func(w *world) {
+		w.shrink()
+		h := w.leader("a:1")
+		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: "/marks/", Fault: faultstore.Deny()})
+		h.say("a")
+		require.ErrorIs(w, h.failure(), controlplane.ErrAccessDenied)
+	})
+}
+
+func TestAHostWithNoAddressWaitsOutTheLeaseOfItsOwnLastProcess(t *testing.T) {
+	simulated(t, func(w *world) {
+		crashed := w.leader("")
+		crashed.cutOff("", "")
+		key := layout.LeaseNamed("words").Key(layout.Fence, 1)
+		record, err := w.bucket.Root().Get(w.Context(), key)
+		require.NoError(w, err)
+		require.NoError(w, w.bucket.Root().Put(w.Context(), key, []byte(strings.Replace(string(record), `"pid":`, `"pid":1`, 1))))
+		w.prepare(replica.Options{}).start().say("a")
 	})
 }
 

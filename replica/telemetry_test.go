@@ -54,6 +54,7 @@ func TestMetricsTellWhoLeadsAndHowFarAHostIsBehind(t *testing.T) {
 		_ = leader.end() // it was cancelled
 		require.EqualValues(w, 0, valueOf("leading{}"))
 
+		time.Sleep(24 * time.Hour)
 		slow := w.prepare(replica.Options{ReadOnly: true})
 		slow.machine.hook = func(string) error { time.Sleep(time.Minute); return nil }
 		slow.start()

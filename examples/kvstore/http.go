@@ -13,7 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/replica"
 )
 
-// patience bounds each request, since a node waits out a bucket that is failing.
+// patience bounds each call of the node, which waits out a bucket that is failing.
 const patience = 20 * time.Second
 
 type service struct {

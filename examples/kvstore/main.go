@@ -7,8 +7,8 @@
 //	curl 127.0.0.1:8003/keys/drink            # never stale
 //	curl '127.0.0.1:8003/keys/drink?stale'    # from that host's copy, with no request
 //
-// A change that gets 503 was not made. One that gets 502 or 504 may have been, and is safe to
-// send again if it has an Idempotency-Key. There is no authentication.
+// A request that gets 503 has changed nothing. One that gets 502 or 504 may have, and is safe to
+// send again with the same Idempotency-Key. There is no authentication.
 package main
 
 import (

@@ -1,14 +1,16 @@
 // Tickets hands out numbers, each once, from as many hosts as you start.
 //
-//	go run ./examples/tickets 127.0.0.1:8001    # and 8002
+//	ADDRESS=127.0.0.1:8001 go run ./examples/tickets    # and 8002
 //	curl -X POST 127.0.0.1:8002
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/signal"
@@ -37,22 +39,25 @@ func (t *tickets) Restore(snapshot io.Reader) error {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	address := os.Args[len(os.Args)-1]
 	datastore, err := anystore.Open(ctx, "./demo-datastore", controlplane.Options{}) // or s3://acme/prod
 	if err != nil {
 		log.Fatal(err)
 	}
-	node, err := replica.New(datastore.Provider(), "tickets", &tickets{}, replica.Options{Address: address})
+	options := replica.Options{Address: cmp.Or(os.Getenv("ADDRESS"), "127.0.0.1:8001"), Logger: slog.Default()}
+	node, err := replica.New(datastore.Provider(), "tickets", &tickets{}, options)
 	if err != nil {
 		log.Fatal(err)
 	}
-	http.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
-		ticket, err := node.Propose(r.Context(), nil)
-		if err != nil {
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
+		if ticket, err := node.Propose(r.Context(), nil); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
+		} else {
+			_, _ = w.Write(ticket)
 		}
-		_, _ = w.Write(ticket)
 	})
-	go func() { log.Fatal(http.ListenAndServe(address, node.Forward(http.DefaultServeMux))) }()
-	log.Fatal(node.Run(ctx))
+	go func() { log.Fatal(http.ListenAndServe(options.Address, node.Forward(routes))) }()
+	if err := node.Run(ctx); ctx.Err() == nil {
+		log.Fatal(err)
+	}
 }
