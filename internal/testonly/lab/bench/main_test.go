@@ -47,6 +47,7 @@ func TestBench(t *testing.T) {
 		{"replica", benchReplica},
 		{"sync", benchSync},
 		{"change", benchChange},
+		{"release", benchRelease},
 		{"watch", benchWatch},
 		{"migrate", benchMigrate},
 		{"growth", benchGrowth},
