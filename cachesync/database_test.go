@@ -249,3 +249,17 @@ func TestAStageIndexesNoPartOfADatabase(t *testing.T) {
 		})}).push()
 	})
 }
+
+func TestADatabaseThatIsNotHereYetComesWithItsLogOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	all := files{"app.db": database("0"), "app.db-wal": "0"}
+	newMemoryCache(t, site.Open(t)).write(all).push()
+	c := newMemoryCache(t, site.Open(t))
+	result, _ := c.through(site, faultstore.Rule{Key: "app.db-wal", Fault: faultstore.Deny()}).Pull(t.Context(), plainly)
+	require.Equal(t, []string{"app.db", "app.db-wal"}, pathsOf(result.Failures))
+	require.Empty(t, c.files())
+
+	c.restore(cachesync.RestoreOptions{Paths: []string{"app.db"}})
+	require.Equal(t, all, c.files())
+}

@@ -263,6 +263,9 @@ func (w *world) damageAndRepair() {
 		return // a user who has yet to notice that could not repair
 	}
 	key := []string{"logs/a", "top", "_index/logs.json", "_index/other.json"}[w.random.IntN(4)]
+	if slices.ContainsFunc(w.users, func(u *user) bool { return strings.Contains(u.files()[ignoreFile], key) }) {
+		return // a repair sends nothing that is ignored
+	}
 	if w.raw.Delete(context.Background(), "infra/"+key, driver.DeleteOptions{}) != nil {
 		return // it is not there
 	}

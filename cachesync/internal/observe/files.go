@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -56,7 +57,7 @@ func (o *Observation) stampOf(path string) string {
 func (o *Observation) findDatabase(ctx context.Context, c *plan.Change) {
 	s := &o.Snapshot
 	name := paths.DatabaseOf(c.Path)
-	if _, known := s.Databases[name]; known || !o.isDatabase(name, c) {
+	if _, known := s.Databases[name]; known || !o.isDatabase(name) {
 		return
 	}
 	var database plan.Database
@@ -77,26 +78,24 @@ func (o *Observation) findDatabase(ctx context.Context, c *plan.Change) {
 	s.Databases[name] = database
 }
 
-// isDatabase goes by a file's header or, if there are sidecars, by [worktree.Tree.MayBeDatabase].
-// One that is missing counts only if the trash has it.
-func (o *Observation) isDatabase(name string, asking *plan.Change) bool {
-	var main plan.Change
-	if c := o.Snapshot.Change(name); c != nil {
-		main = *c
+// isDatabase goes by a file's header or, if it has sidecars, by [worktree.Tree.MayBeDatabase].
+func (o *Observation) isDatabase(name string) bool {
+	main := cmp.Or(o.Snapshot.Change(name), &plan.Change{})
+	sidecars := paths.DatabaseFiles(name)[1:]
+	sidecarChanges := slices.ContainsFunc(sidecars, func(path string) bool { return o.Snapshot.Change(path) != nil })
+	sidecarIsHere := func() bool {
+		return slices.ContainsFunc(sidecars, func(path string) bool { return o.stampOf(path) != "" })
 	}
-	source := name
+	isMissing := main.LocalKnown && main.LocalErr == nil && !main.Local.Exists()
 	switch {
 	case main.Local.IsDatabase:
 		return true
-	case main.LocalKnown && main.LocalErr == nil && !main.Local.Exists(), !main.LocalKnown && o.stampOf(name) == "":
-		if len(main.Kept) == 0 {
-			return false
-		}
-		source = main.Kept[len(main.Kept)-1].Name()
+	case !isMissing && o.stampOf(name) != "":
+		return (sidecarChanges || sidecarIsHere()) && o.Tree.MayBeDatabase(name)
+	case len(main.Kept) > 0:
+		return (sidecarChanges || sidecarIsHere()) && o.Tree.MayBeDatabase(main.Kept[len(main.Kept)-1].Name())
 	}
-	isThere := func(path string) bool { return o.Snapshot.Change(path) != nil || o.stampOf(path) != "" }
-	hasSidecar := asking.Path != name || slices.ContainsFunc(paths.DatabaseFiles(name)[1:], isThere)
-	return hasSidecar && o.Tree.MayBeDatabase(source)
+	return main.Entry.Exists() && sidecarChanges && o.Tree.MayBeDatabase(name) // it is about to come from the bucket
 }
 
 // readTrash makes a change of each path that the trash holds.

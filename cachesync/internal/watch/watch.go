@@ -66,7 +66,7 @@ func Run(ctx context.Context, runner *session.Runner, o Options) error {
 		if err != nil {
 			return err
 		}
-		done, err := w.sync(ctx, isPoll, first)
+		done, err := w.sync(ctx, isPoll)
 		switch {
 		case ctx.Err() != nil:
 			return pace.Ended(ctx)
@@ -119,7 +119,7 @@ func (w *watch) wait(ctx context.Context, poll time.Time) (isPoll bool, err erro
 	}
 }
 
-func (w *watch) sync(ctx context.Context, isPoll, first bool) (session.Outcomes, error) {
+func (w *watch) sync(ctx context.Context, isPoll bool) (session.Outcomes, error) {
 	maps.Copy(w.changed, w.pending.take(isPoll, time.Now()))
 	if w.deletions.areHeld || (isPoll && (time.Now().After(w.nextFullScan) || w.isBlind())) {
 		w.changed["."] = true
@@ -128,7 +128,7 @@ func (w *watch) sync(ctx context.Context, isPoll, first bool) (session.Outcomes,
 	w.scannedAll = false
 	done, err := w.runner.Sync(ctx, session.Task{
 		Limit: w.options.Limit, Watch: w,
-		NeedsDir:  !first,                // a directory that vanishes, as with its disk, is not made again
+		NeedsDir:  w.top != nil,          // a directory that vanishes, as with its disk, is not made again
 		PushFirst: !isPoll && w.finished, // so that an edit does not wait for the pull
 	})
 
@@ -185,8 +185,9 @@ func (w *watch) Admit(root disk.FS) error {
 	if err != nil {
 		return err
 	}
-	if was := w.top; was != nil && (top.Device != was.Device || top.Inode != was.Inode || !top.Created.Equal(was.Created)) {
-		if _, err := root.Lstat(paths.State); err != nil || (was.MountPoint && !top.MountPoint) {
+	if was := w.top; was != nil && (top.Device != was.Device || top.Inode != was.Inode) {
+		_, noState := root.Lstat(paths.StateFolder)
+		if (was.MountPoint && !top.MountPoint) || (top.Device != was.Device && noState != nil) {
 			return errUnmounted
 		}
 		w.changed["."] = true // which also watches its folders again

@@ -7,6 +7,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,8 +28,9 @@ var (
 	count   = flag.Int("count", 200, "how many mutations to try, not counting those that do not compile")
 	seed    = flag.Uint64("seed", 1, "which sample to take")
 	only    = flag.String("only", "", "try only the mutations whose descriptions match this `regexp`")
-	tests   = flag.String("tests", "", "`packages` whose tests run after those of the mutated package")
-	options = flag.String("flags", "-short", "`flags` for go test")
+	tests   = flag.String("tests", "", "`folders` of packages whose tests run after those of the mutated package")
+	options = flag.String("flags", "-test.short", "`flags` for each test program")
+	timeout = flag.Duration("timeout", 2*time.Minute, "how long a package's tests may take before they count as hung")
 	limit   = flag.Duration("limit", time.Hour, "start no mutation after this long")
 	least   = flag.Int("least", 90, "the `percentage` that must be caught")
 )
@@ -61,11 +63,11 @@ func run(ctx context.Context, folders []string) error {
 	rand.New(rand.NewPCG(*seed, 0)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 
 	began := time.Now()
-	t := tester{scratch: scratch, timeout: 10 * time.Minute}
-	if output, err := t.test(ctx, "", append(strings.Fields(*tests), folders...)); err != nil {
-		return fmt.Errorf("the tests fail without any mutation: %w\n%s", err, output)
+	for _, folder := range append(strings.Fields(*tests), folders...) {
+		if verdict, err := test(ctx, scratch, "", folder); err != nil || verdict != survived {
+			return errors.Join(err, fmt.Errorf("the tests of %s must pass without any mutation", folder))
+		}
 	}
-	t.timeout = 30*time.Second + 2*time.Since(began)
 
 	var tried, caught int
 	for _, m := range all {
@@ -75,7 +77,7 @@ func run(ctx context.Context, folders []string) error {
 		if !wanted.MatchString(m.String()) {
 			continue
 		}
-		verdict, err := t.try(ctx, m)
+		verdict, err := try(ctx, scratch, m)
 		if err != nil {
 			return err
 		}
@@ -104,44 +106,60 @@ const (
 	survived verdict = "SURVIVED"
 )
 
-type tester struct {
-	scratch string
-	timeout time.Duration
-}
-
 // try runs the mutated package's own tests first, since they are the quickest.
-func (t tester) try(ctx context.Context, m mutation) (verdict, error) {
+func try(ctx context.Context, scratch string, m mutation) (verdict, error) {
 	original, err := filepath.Abs(m.at.Filename)
 	if err != nil {
 		return "", err
 	}
-	mutated := filepath.Join(t.scratch, "mutated.go")
-	overlay := filepath.Join(t.scratch, "overlay.json")
+	mutated := filepath.Join(scratch, "mutated.go")
+	overlay := filepath.Join(scratch, "overlay.json")
 	replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
 	if err := errors.Join(err, os.WriteFile(mutated, m.apply(), 0o666), os.WriteFile(overlay, replace, 0o666)); err != nil {
 		return "", err
 	}
-	for _, pkg := range append([]string{filepath.Dir(original)}, strings.Fields(*tests)...) {
-		switch output, err := t.test(ctx, overlay, []string{pkg}); {
-		case ctx.Err() != nil:
-			return "", ctx.Err()
-		case err == nil:
-		case strings.Contains(output, "[build failed]"):
-			return invalid, nil
-		case strings.Contains(output, "panic: test timed out"):
-			return timedOut, nil
-		case strings.Contains(output, "FAIL"):
-			return failed, nil
-		default:
-			return "", fmt.Errorf("%s: %w\n%s", m, err, output)
+	for _, folder := range append([]string{filepath.Dir(original)}, strings.Fields(*tests)...) {
+		if verdict, err := test(ctx, scratch, overlay, folder); err != nil || verdict != survived {
+			return verdict, err
 		}
 	}
 	return survived, nil
 }
 
-func (t tester) test(ctx context.Context, overlay string, packages []string) (string, error) {
-	args := []string{"test", "-overlay=" + overlay, "-vet=off", "-count=1", "-failfast", "-timeout=" + t.timeout.String()}
-	args = append(append(args, packages...), strings.Fields(*options)...)
-	output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput()
-	return string(output), err
+// test builds and runs a package's tests, and stops them at the first failure.
+func test(ctx context.Context, scratch, overlay, folder string) (verdict, error) {
+	program := filepath.Join(scratch, "tests.exe")
+	_ = os.Remove(program) // a package with no tests builds none
+	build := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay="+overlay, "-o", program)
+	build.Dir = folder
+	if err := build.Run(); err != nil {
+		return invalid, ctx.Err()
+	}
+	if _, err := os.Stat(program); err != nil {
+		return survived, nil
+	}
+
+	running, stop := context.WithTimeout(ctx, *timeout)
+	defer stop()
+	tests := exec.CommandContext(running, program, strings.Fields(*options)...)
+	tests.Dir = folder
+	output, err := tests.StdoutPipe()
+	if err == nil {
+		err = tests.Start()
+	}
+	if err != nil {
+		return "", err
+	}
+	if failure.MatchReader(bufio.NewReader(output)) {
+		stop()
+	}
+	switch err := tests.Wait(); {
+	case err == nil:
+		return survived, nil
+	case errors.Is(running.Err(), context.DeadlineExceeded):
+		return timedOut, nil
+	}
+	return failed, ctx.Err()
 }
+
+var failure = regexp.MustCompile("--- FAIL")
