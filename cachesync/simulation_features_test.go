@@ -331,7 +331,7 @@ func (u *user) rehearse() {
 func hasEntryUnlikeItsObject(bucket map[string]storedObject) bool {
 	indexKeys := []string{".datastore-index.json"}
 	if bucket["infra/"+indexKeys[0]].data == "" {
-		indexKeys = []string{"_index/_root.json", "_index/logs.json", "_index/other.json"}
+		indexKeys = []string{"_index/_root.json", "_index/logs.json", "_index/other.json", "_index/bulk.json"}
 	}
 	var stored struct {
 		Entries map[string]struct{ SHA256 string }
@@ -339,7 +339,7 @@ func hasEntryUnlikeItsObject(bucket map[string]storedObject) bool {
 	for _, key := range indexKeys {
 		_ = json.Unmarshal([]byte(bucket["infra/"+key].data), &stored) // a shard may be missing
 	}
-	return slices.ContainsFunc(simulatedPaths, func(path string) bool {
+	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(simulatedPaths), maps.Keys(bulk)), func(path string) bool {
 		return stored.Entries[path].SHA256 != bucket["infra/"+path].metadata["sha256"]
 	})
 }

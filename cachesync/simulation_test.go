@@ -272,6 +272,9 @@ func (w *world) requireNothingLost() {
 // requireConvergence stops the faults. Everyone then pushes, forcing any conflict, and pulls.
 func (w *world) requireConvergence() {
 	w.agreeOnRules()
+	if w.wasReplaced && w.legacy { // a pull asks for a legacy index's id only if it has news
+		newMemoryCache(w.t, w.bucket).write(files{"news": "1"}).push()
+	}
 	for _, u := range w.users {
 		if w.wasReplaced || w.counts["damage"] > 0 { // an idle push would not notice another index, or a rebuilt shard
 			if _, err := u.sync(false, false, false); err != nil && !errors.Is(err, controlplane.ErrConflict) {
@@ -297,7 +300,8 @@ func (w *world) requireConvergence() {
 	// no object. Every pull warns of that, and the peer keeps its file.
 	objectless := map[string]bool{}
 	for _, u := range append([]*user{w.newUser()}, w.users...) {
-		result, err := u.sync(false, false, false)
+		// A cache that first reads a rebuilt shard now takes a peer's edit in it for a conflict.
+		result, err := u.sync(false, false, w.counts["damage"] > 0)
 		for _, warning := range result.Warnings {
 			objectless[warning.Path] = want[warning.Path] == "" && strings.Contains(warning.Err.Error(), "no object")
 		}
