@@ -100,7 +100,8 @@ func TestADeletionThatBothSidesMadeIsWithinAnyLimit(t *testing.T) {
 	t.Parallel()
 	a, b := memoryPair(t, rig.New(t, rig.Memory), numbered("docs", 20))
 	a.remove("docs").push()
-	require.Zero(t, b.remove("docs").syncBothWays())
+	require.Empty(t, b.remove("docs").status().Warnings)
+	require.Zero(t, b.syncBothWays())
 }
 
 func TestTheLimitOnDeletionsHoldsInAPullAndInAPush(t *testing.T) {

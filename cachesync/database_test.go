@@ -263,3 +263,29 @@ func TestADatabaseThatIsNotHereYetComesWithItsLogOrNotAtAll(t *testing.T) {
 	c.restore(cachesync.RestoreOptions{Paths: []string{"app.db"}})
 	require.Equal(t, all, c.files())
 }
+
+func TestADatabaseIsNotPutBesideTheLogOfOneThatWasRemoved(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{"app.db": database("0")})
+	peer.write(files{"app.db": database("1")}).push()
+	c.write(files{"app.db-wal": "for the old one"}).remove("app.db")
+	_, err := c.Restore(t.Context(), cachesync.RestoreOptions{})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	require.NotContains(t, err.Error(), "force")
+	_, err = c.Sync(t.Context(), cachesync.SyncOptions{})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	require.NotContains(t, c.files(), "app.db")
+	requirePublished(t, site, peer.files())
+}
+
+func TestDeletingADatabaseConflictsWithAPeersNewLog(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{"app.db": database("0")})
+	peer.write(files{"app.db-wal": "1"}).push()
+	_, err := c.remove("app.db").Sync(t.Context(), cachesync.SyncOptions{})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	require.Empty(t, c.files())
+	requirePublished(t, site, peer.files())
+}

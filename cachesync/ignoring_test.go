@@ -264,3 +264,35 @@ func TestTheStateOfADirectoryInsideAnotherIsNotSynced(t *testing.T) {
 	require.Equal(t, cachesync.SyncResult{Pulled: cachesync.Result{Copied: []string{"a/news"}, Bytes: 1}}, c.syncBothWays())
 	require.Empty(t, c.damage())
 }
+
+func TestARestoreOfEverythingDoesNotEndTheIgnoringOfASecret(t *testing.T) {
+	t.Parallel()
+	for _, fromTrash := range []bool{false, true} {
+		peer, c := memoryPair(t, rig.New(t, rig.Memory), files{ignoreFile: "old\n"})
+		peer.write(files{ignoreFile: "newer\n"}).push()
+		c.pull()
+		c.write(files{ignoreFile: ".env\n", ".env": "secret"})
+		result, err := c.Restore(t.Context(), cachesync.RestoreOptions{Paths: []string{"."}, FromTrash: fromTrash})
+		require.ErrorIs(t, err, controlplane.ErrConflict)
+		requireWarned(t, result, ignoreFile, `no longer ignore ".env"`)
+		require.Equal(t, []string{ignoreFile}, c.restore(cachesync.RestoreOptions{Paths: []string{ignoreFile}, FromTrash: fromTrash}))
+	}
+}
+
+func TestAPeersChangeOfASubfoldersRulesDoesNotUploadWhatTheyHoldBack(t *testing.T) {
+	t.Parallel()
+	const inner = "app/api/" + ignoreFile
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{ignoreFile: "*.tmp\n", inner: "/.env\n*.tmp\napi\n"})
+	c.write(files{"app/api/.env": "secret", "app/api/a.tmp": "1"})
+	peer.write(files{inner: "/.env\napi\n"}).push()
+	require.Equal(t, []string{inner}, c.syncBothWays().Pulled.Copied, "a change that exposes nothing is taken")
+
+	peer.write(files{inner: "api\n"}).push()
+	result, err := c.Sync(t.Context(), cachesync.SyncOptions{})
+	require.ErrorIs(t, err, controlplane.ErrConflict)
+	requireWarned(t, result.Pulled, inner, `no longer ignore "app/api/.env"`)
+	_, err = c.Resolve(t.Context(), cachesync.ResolveOptions{Paths: []string{"app/api/.env"}, Keep: cachesync.KeepLocal})
+	require.ErrorIs(t, err, cachesync.ErrFinishedInPart)
+	require.NotContains(t, site.Keys(t), "infra/app/api/.env")
+}

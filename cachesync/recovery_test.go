@@ -106,6 +106,11 @@ func TestAConflictOverAnInheritedFileKeepsItsEntry(t *testing.T) {
 		_, err := a.write(files{"x": "1"}).Push(t.Context(), plainly)
 		require.ErrorIs(t, err, controlplane.ErrConflict)
 		require.Empty(t, b.pull().Deleted)
+
+		fresh := newCache(t, site).write(files{"x": "2"})
+		fresh.pushUntil(site, "infra/x")
+		fresh.ignoring(site, "x").push()
+		require.Empty(t, b.pull().Deleted, "nor does a push that only finishes another")
 	})
 }
 

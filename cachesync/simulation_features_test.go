@@ -102,11 +102,16 @@ func (w *world) agreeOnRules() {
 	}
 }
 
-// useDatabase writes to the database's log, or takes that into the database.
+// useDatabase writes to the database's log, takes that into the database, or removes the database.
 func (u *user) useDatabase() {
 	w := u.world
 	if u.files()[databasePath] != "" && u.random.IntN(2) == 0 {
 		u.replace(logPath, w.newText(u, logPath))
+		return
+	}
+	if u.random.IntN(5) == 0 {
+		w.note("removed databases", "%s removes its database, and leaves any log", u.name)
+		u.replace(databasePath, "")
 		return
 	}
 	w.note("checkpoints", "%s makes a checkpoint", u.name)

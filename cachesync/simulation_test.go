@@ -27,7 +27,7 @@ func TestSimulation(t *testing.T) {
 	mustHappen := []string{
 		"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts",
 		"watches", "slow deletions", "secrets", "secrets under the bucket's rules", "changes of rules", "vanished rules", "checkpoints",
-		"open databases", "files from the trash", "damage", "repaired paths", "rehearsed paths",
+		"open databases", "removed databases", "files from the trash", "damage", "repaired paths", "rehearsed paths",
 	}
 	storm.EachSeed(t, 300, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)

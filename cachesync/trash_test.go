@@ -179,3 +179,16 @@ func TestAFileThatKeepsChangingDoesNotPushADeletedOneOutOfTheTrash(t *testing.T)
 	a.write(files{"f": "2"}).push()
 	requireWarned(t, b.pull(), ".bucketplane/trash", `last copy of "thesis", "logs/app.log"`)
 }
+
+func TestADatabaseLeavesTheTrashTogetherWithItsLog(t *testing.T) {
+	t.Parallel()
+	a, b := pair(t, rig.New(t, rig.Memory), files{"f": "0"})
+	log := b.plantInTrash(time.Hour, "app.db-wal", 600<<20)
+	main := strings.TrimSuffix(log, "-wal")
+	require.NoError(t, os.WriteFile(main, []byte("1"), 0o666))
+	b.plantInTrash(time.Minute, "app.db-wal", 600<<20)
+	a.write(files{"f": "1"}).push()
+	requireWarned(t, b.pull(), ".bucketplane/trash", `"app.db"`)
+	require.NoFileExists(t, main)
+	require.NoFileExists(t, log)
+}

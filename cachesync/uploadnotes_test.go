@@ -159,3 +159,9 @@ func TestAFileOverFiveGibibytesIsNotRefused(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.True(t, opened.Load())
 }
+
+func TestNotesOfUploadsThatCannotBeReadStopNoPush(t *testing.T) {
+	t.Parallel()
+	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t)).write(files{".bucketplane/uploads": "a file", "f": "1"})
+	requireWarned(t, c.push(), ".bucketplane/uploads", "could not be looked for")
+}

@@ -3,6 +3,7 @@ package cachesync_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -101,11 +102,10 @@ func TestAWatchKeepsTheRulesOfAnIgnoreFileThatVanishes(t *testing.T) {
 				w.delete(test.file)
 				wait(10 * poll)
 				require.NotContains(t, w.site.Keys(t), "infra/"+test.secret)
-				if told, err := w.told(); test.file == ignoreFile {
-					require.NoError(t, err)
-					requireWarned(t, told, ignoreFile, "vanished")
-					require.Equal(t, before, w.site.Keys(t))
-				}
+				told, err := w.told()
+				require.NoError(t, err)
+				requireWarned(t, told, test.file, "vanished")
+				require.Equal(t, before, w.site.Keys(t))
 
 				w.edit(files{test.file: ""})
 				wait(3 * poll)
@@ -115,25 +115,35 @@ func TestAWatchKeepsTheRulesOfAnIgnoreFileThatVanishes(t *testing.T) {
 	}
 }
 
-func TestAWatchThatStartsWithoutItsIgnoreFileGoesByTheBuckets(t *testing.T) {
+func TestAWatchThatStartsWithoutItsIgnoreFileSendsNothingThatItMayHaveIgnored(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		site := rig.New(t, rig.Memory)
-		_, c := memoryPair(t, site, files{ignoreFile: ".env\n"})
-		w := startWatch(t, site, c.remove(ignoreFile).write(files{".env": "secret", "new": "1"}), roomy)
-		defer w.end()
-		wait(3 * poll)
-		requirePublished(t, site, files{ignoreFile: ".env\n", "new": "1"})
-	})
+	for _, rules := range []string{"*.env\n", "*.env\n" + ignoreFile + "\n"} {
+		synctest.Test(t, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			_, c := memoryPair(t, site, files{"once-synced.env": "placeholder", "f": "0"})
+			c.write(files{ignoreFile: rules, "once-synced.env": "secret", ".env": "secret"}).push()
+			w := startWatch(t, site, c.remove(ignoreFile).write(files{"f": "1", "new": "1"}), roomy)
+			defer w.end()
+			wait(3 * poll)
+			require.NotContains(t, slices.Collect(maps.Values(site.Contents(t))), "secret")
+			require.Equal(t, "1", site.Contents(t)["infra/f"])
+			told, _ := w.told()
+			require.Equal(t, []string{".env", "new"}, pathsOf(told.Failures))
+
+			w.edit(files{ignoreFile: rules})
+			wait(poll)
+			require.Contains(t, site.Keys(t), "infra/new")
+		})
+	}
 }
 
 func TestAWatchDropsTheRulesOfAnIgnoreFileThatItsPullDeletes(t *testing.T) {
-	underWatch(t, files{ignoreFile: "*.log\n"}, roomy, func(t *testing.T, w *watched) {
-		w.peer.remove(ignoreFile).push()
+	underWatch(t, files{ignoreFile: "*.log\n", "api/" + ignoreFile: "*.log\n"}, roomy, func(t *testing.T, w *watched) {
+		w.peer.remove(ignoreFile, "api").push()
 		wait(3 * poll)
-		w.edit(files{"a.log": "1"})
+		w.edit(files{"api/a.log": "1"})
 		wait(poll)
-		requirePublished(t, w.site, files{"a.log": "1"})
+		requirePublished(t, w.site, files{"api/a.log": "1"})
 		told, _ := w.told()
 		require.Empty(t, told.Warnings)
 	})
@@ -194,5 +204,14 @@ func TestAWatchAdvisesARepairOnlyOnceTheDamageHasLasted(t *testing.T) {
 		told, _ = w.told()
 		require.Len(t, told.Warnings, 1)
 		requireWarned(t, told, "added", "run repair")
+	})
+}
+
+func TestAWatchGoesOnWhenAnEmptyIgnoreFileVanishes(t *testing.T) {
+	underWatch(t, files{ignoreFile: ""}, roomy, func(t *testing.T, w *watched) {
+		w.delete(ignoreFile)
+		w.edit(files{"new": "1"})
+		wait(poll)
+		require.Contains(t, w.site.Keys(t), "infra/new")
 	})
 }

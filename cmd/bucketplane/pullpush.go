@@ -16,7 +16,8 @@ const syncRules = `
 A file that changed on one side is carried over, and so is a deletion. One that
 changed on both is left alone, the rest goes on, and the exit status is 4.
 What was last synced is kept in DIR/.bucketplane/. It is safe to interrupt.
-DIR/.bucketplaneignore may list paths to leave out, as a .gitignore does.`
+DIR/.bucketplaneignore may list paths to leave out, as a .gitignore does. Unlike
+git's, one in a subfolder only holds back files that were never synced.`
 
 func (a *app) pull() *cobra.Command {
 	cmd := &cobra.Command{

@@ -1,8 +1,11 @@
 // Package apply carries plans out. It is the only code that changes files, objects or the state.
 //
-// It decides nothing. Each write is conditional on what its step was judged on: a file on its
-// hash, and an object on its version. If a file has changed, that is a conflict. If an object has,
-// the plan is asked about that one path again.
+// What is carried over is up to the plan. This package chooses only how, such as what gives way on
+// a full disk, and it spares a file whose download proves to be the same. Each write is conditional on
+// what its step was judged on: a file on its hash, and an object on its version.
+//
+// If a file has changed, that is a conflict. If an object has, the plan is asked about that one
+// path again.
 package apply
 
 import (

@@ -129,7 +129,7 @@ func (r *run) updatesOf(jobs []*job) []*remote.Update {
 	for i, j := range jobs {
 		updates[i] = &remote.Update{
 			Target: remote.Target{Path: j.Path, Shard: j.Shard}, Entry: j.Entry, Object: j.Object, Written: j.written,
-			Deleted:      j.IsMissing() && !j.Base.Exists() && r.plan.Goal == plan.Push,
+			Deleted:      j.IsMissing() && !j.Base.Exists(),
 			Executable:   r.plan.BitToPush(&j.Step),
 			MustAnnounce: j.Unfinished || j.Object.SHA256 == j.Local.SHA256 || r.plan.Goal == plan.Repair,
 		}

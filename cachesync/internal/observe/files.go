@@ -55,11 +55,14 @@ func (o *Observation) stampOf(path string) string {
 
 // findDatabase adds the database that a change belongs to, if it belongs to one.
 func (o *Observation) findDatabase(ctx context.Context, c *plan.Change) {
-	s := &o.Snapshot
 	name := paths.DatabaseOf(c.Path)
-	if _, known := s.Databases[name]; known || !o.isDatabase(name) {
-		return
+	if _, known := o.Snapshot.Databases[name]; !known && o.isDatabase(name) {
+		o.addDatabase(ctx, name)
 	}
+}
+
+func (o *Observation) addDatabase(ctx context.Context, name string) {
+	s := &o.Snapshot
 	var database plan.Database
 	for _, path := range paths.DatabaseFiles(name) {
 		file := o.newChange(path)
@@ -79,23 +82,34 @@ func (o *Observation) findDatabase(ctx context.Context, c *plan.Change) {
 }
 
 // isDatabase goes by a file's header or, if it has sidecars, by [worktree.Tree.MayBeDatabase].
+// One that is missing counts if it was synced or may be about to come, which a push cannot tell yet.
 func (o *Observation) isDatabase(name string) bool {
-	main := cmp.Or(o.Snapshot.Change(name), &plan.Change{})
-	sidecars := paths.DatabaseFiles(name)[1:]
-	sidecarChanges := slices.ContainsFunc(sidecars, func(path string) bool { return o.Snapshot.Change(path) != nil })
-	sidecarIsHere := func() bool {
-		return slices.ContainsFunc(sidecars, func(path string) bool { return o.stampOf(path) != "" })
-	}
-	isMissing := main.LocalKnown && main.LocalErr == nil && !main.Local.Exists()
-	switch {
-	case main.Local.IsDatabase:
+	main := cmp.Or(o.Snapshot.Change(name), o.newChange(name))
+	if main.Local.IsDatabase {
 		return true
-	case !isMissing && o.stampOf(name) != "":
-		return (sidecarChanges || sidecarIsHere()) && o.Tree.MayBeDatabase(name)
-	case len(main.Kept) > 0:
-		return (sidecarChanges || sidecarIsHere()) && o.Tree.MayBeDatabase(main.Kept[len(main.Kept)-1].Name())
 	}
-	return main.Entry.Exists() && sidecarChanges && o.Tree.MayBeDatabase(name) // it is about to come from the bucket
+	source := name
+	if (main.LocalKnown && main.LocalErr == nil && !main.Local.Exists()) || o.stampOf(name) == "" {
+		if len(main.Kept) > 0 {
+			source = main.Kept[len(main.Kept)-1].Name()
+		} else if o.Snapshot.Goal == plan.Push || (!main.Base.Exists() && !main.Entry.Exists()) {
+			return false
+		}
+	}
+	isThere := func(path string) bool { return o.Snapshot.Change(path) != nil || o.stampOf(path) != "" }
+	return slices.ContainsFunc(paths.DatabaseFiles(name)[1:], isThere) && o.Tree.MayBeDatabase(source)
+}
+
+// findMissingDatabase is findDatabase for a push that has read the entries. It adds a database
+// whose main file is not here.
+func (o *Observation) findMissingDatabase(ctx context.Context, c *plan.Change) {
+	name := paths.DatabaseOf(c.Path)
+	isKnown := func(path string) bool {
+		return o.State.Files[path].Exists() || o.stampOf(path) != "" || o.entryOf(o.newChange(path)).Exists()
+	}
+	if o.stampOf(name) == "" && isKnown(name) && slices.ContainsFunc(paths.DatabaseFiles(name)[1:], isKnown) && o.Tree.MayBeDatabase(name) {
+		o.addDatabase(ctx, name)
+	}
 }
 
 // readTrash makes a change of each path that the trash holds.

@@ -30,7 +30,6 @@ func (o *Observation) readNews(ctx context.Context) (err error) {
 		return err
 	}
 	entries := entriesOf(o.News)
-	s.Rules.Entry = entries[ignore.File].Entry
 	for path, entry := range entries {
 		base := o.State.Files[path]
 		differs := base.HasNewsIn(entry.Entry) || base.Shard != plan.UnusualShard(path, entry.shard)
@@ -176,6 +175,7 @@ func (o *Observation) readEntriesFor(ctx context.Context, changes []*plan.Change
 	s.Rules.Entry = o.entryOf(o.newChange(ignore.File))
 	for _, c := range changes {
 		c.Entry = o.entryOf(c)
+		o.findMissingDatabase(ctx, c)
 	}
 	for _, database := range s.Databases {
 		for _, file := range database.Files {

@@ -1,5 +1,6 @@
 // Package observe reads the disk, the state and the index into the snapshots that package plan
-// takes, and answers the questions of a plan. It decides nothing, and changes nothing.
+// takes, and answers the questions of a plan. It changes nothing, but for a temporary file with
+// which the disk is asked whether it keeps the executable bit.
 package observe
 
 import (
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
+	"github.com/bucketplane/bucketplane/cachesync/internal/parallel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
@@ -53,9 +55,9 @@ type Watch interface {
 	// IsDeleting is given the synced files that a full scan has missed, and when that began. It
 	// reports whether more may be about to go.
 	IsDeleting(missing []string, began time.Time) bool
-	// Steady returns the rules to go by for a folder's ignore file, given what has been read.
+	// RulesToGoBy returns the rules to go by for a folder's ignore file, given what has been read.
 	// isKept says that the file has vanished, and that its rules still hold.
-	Steady(folder string, read ignore.Rules, file FileState) (rules ignore.Rules, isKept bool)
+	RulesToGoBy(folder string, read ignore.Rules, file FileState) (rules ignore.Rules, isKept bool)
 }
 
 // NoWatch is the [Watch] of a single call.
@@ -70,8 +72,8 @@ func (NoWatch) Enter(string) {}
 // IsDeleting implements [Watch].
 func (NoWatch) IsDeleting([]string, time.Time) bool { return false }
 
-// Steady implements [Watch].
-func (NoWatch) Steady(_ string, read ignore.Rules, _ FileState) (ignore.Rules, bool) {
+// RulesToGoBy implements [Watch].
+func (NoWatch) RulesToGoBy(_ string, read ignore.Rules, _ FileState) (ignore.Rules, bool) {
 	return read, false
 }
 
@@ -93,7 +95,7 @@ type Observation struct {
 // Observe returns the first snapshot for a request, with the facts that cost little.
 func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, error) {
 	seen := &Observation{Observer: o, Snapshot: plan.Snapshot{
-		Request: r, Bases: o.State.Files, Synced: o.State.CountSynced(), Unmigrated: !o.State.Migrated && o.Namespace != "",
+		Request: r, Now: time.Now().Unix(), Bases: o.State.Files, Synced: o.State.CountSynced(), Unmigrated: !o.State.Migrated && o.Namespace != "",
 		Rules: o.Rules, Unmounted: o.Unmounted, PassedOver: map[string]bool{}, Databases: map[string]plan.Database{},
 	}}
 	var err error
@@ -124,6 +126,9 @@ func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, e
 // Answer adds to the snapshot the facts that a plan has asked for. What goes wrong with one path
 // is such a fact. An error stops the call.
 func (o *Observation) Answer(ctx context.Context, q plan.Question) error {
+	if q.Topic == plan.AboutRules { // a push asks about a file that is no change
+		return parallel.Each(ctx, 1, q.Paths, o.fetchRules)
+	}
 	changes := make([]*plan.Change, len(q.Paths))
 	for i, path := range q.Paths {
 		changes[i] = o.Snapshot.Change(path)
@@ -135,8 +140,6 @@ func (o *Observation) Answer(ctx context.Context, q plan.Question) error {
 		return o.readEntriesFor(ctx, changes)
 	case plan.AboutObjects:
 		return o.lookAtObjects(ctx, changes)
-	case plan.AboutBucketRules:
-		return o.fetchBucketRules(ctx)
 	case plan.AboutLater:
 		return o.surveyAgain(ctx)
 	}

@@ -72,7 +72,7 @@ func (f *earlyFetch) isPlainlyNew(path string) bool {
 	mayBeForeign := f.Namespace == "" && top != "" && !f.State.HasFolder(top)
 	isLeftOut := f.request.Conflicted[path] || (len(f.request.Selected) > 0 && !f.request.Selected.Covers(path))
 	return !f.State.Files[path].Exists() && !mayBeForeign && !isLeftOut && f.Bucket.CheckPath(path) == nil &&
-		!paths.NeverSynced(path) && path != ignore.File && !f.Rules.InForce.Ignores(path, false)
+		!paths.NeverSynced(path) && paths.Name(path) != ignore.File && !f.Rules.InForce.Ignores(path, false)
 }
 
 func (f *earlyFetch) fetch() {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -28,8 +29,15 @@ const (
 	FileDeletedByPull
 )
 
-// ReadRules reads the directory's ignore file, which a pull may just have deleted.
-func (o *Observer) ReadRules(deletedByPull bool) (plan.Rules, error) {
+var errTooLong = errors.New("it is over 1 MiB")
+
+// ReadRules reads the directory's ignore file, after a pull has deleted some paths.
+func (o *Observer) ReadRules(deletedByPull []string, forWatch bool) (plan.Rules, error) {
+	for _, deleted := range deletedByPull {
+		if path.Base(deleted) == ignore.File {
+			o.Watch.RulesToGoBy(path.Dir(deleted), ignore.Rules{}, FileDeletedByPull)
+		}
+	}
 	data, file, err := o.readIgnoreFile(".")
 	if err != nil {
 		return plan.Rules{}, sentinel.Mark(sentinel.ErrInvalidIgnore, fmt.Errorf("%s cannot be read, so nothing is synced: %w", ignore.File, err))
@@ -41,14 +49,13 @@ func (o *Observer) ReadRules(deletedByPull bool) (plan.Rules, error) {
 	var rules plan.Rules
 	if file == FilePresent {
 		rules.FileSHA256 = fmt.Sprintf("%x", sha256.Sum256(data))
-	} else if deletedByPull {
-		file = FileDeletedByPull
 	}
 	var isKept bool
-	rules.InForce, isKept = o.Watch.Steady(".", read, file)
+	rules.InForce, isKept = o.Watch.RulesToGoBy(".", read, file)
 	base := o.State.Files[ignore.File]
 	wasThere := (base.Exists() && !base.Ignored) || ignore.HadOwnFile(o.State.IgnoreRules)
 	rules.Vanished = file == FileMissing && (isKept || wasThere)
+	rules.AreLost = rules.Vanished && forWatch && !isKept
 	return rules, nil
 }
 
@@ -78,7 +85,7 @@ func (o *Observer) readIgnoreFile(folder string) ([]byte, FileState, error) {
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, ignore.MostBytes+1))
 	if len(data) > ignore.MostBytes {
-		return nil, FilePresent, errors.New("it is over 1 MiB")
+		return nil, FilePresent, errTooLong
 	}
 	return data, FilePresent, err
 }
@@ -115,53 +122,83 @@ func (o *Observation) readRulesOf(folder string) (rules plan.FolderRules) {
 		}
 	default:
 		if rules.Rules, rules.Err = ignore.Parse(data, nil); rules.Err == nil {
-			rules.Rules, _ = o.Watch.Steady(folder, rules.Rules, file)
+			rules.Rules, _ = o.Watch.RulesToGoBy(folder, rules.Rules, file)
 		}
 	}
 	return rules
 }
 
-// fetchBucketRules reads the bucket's ignore file, and for a pull also finds what that would expose.
-func (o *Observation) fetchBucketRules(ctx context.Context) (err error) {
+// fetchRules reads an ignore file as the bucket or the trash has it. If it is to be taken, it also
+// finds what that would expose.
+func (o *Observation) fetchRules(ctx context.Context, name string) (err error) {
+	s := &o.Snapshot
 	fetched := &plan.Fetched{}
-	o.Snapshot.Rules.Bucket = fetched
-	if entry := o.Snapshot.Rules.Entry; entry.Exists() {
-		file := &earlyFile{entry: index.Entry{Size: ignore.MostBytes}}
-		fetched.Object, err = o.Bucket.Download(ctx, ignore.File, entry, file.destination())
-		fetched.Data = file.data.Bytes()
+	if s.Rules.Incoming == nil {
+		s.Rules.Incoming = map[string]*plan.Fetched{}
 	}
-	if errors.Is(err, io.ErrShortWrite) {
-		fetched.Err = errors.New("it is over 1 MiB")
-		return nil
+	s.Rules.Incoming[name] = fetched
+	c := &plan.Change{Entry: s.Rules.Entry}
+	if s.Goal != plan.Push {
+		c = s.Change(name)
 	}
-	if err != nil {
-		fetched.Err, err = o.classify(ctx, err)
+	if len(c.Kept) > 0 {
+		fetched.Data, _, fetched.Err = o.readIgnoreFile(path.Dir(c.Kept[len(c.Kept)-1].Name()))
+	} else if c.Entry.Exists() {
+		err = o.downloadRules(ctx, name, c.Entry, fetched)
+	}
+	if err != nil || fetched.Err != nil {
 		return err
 	}
-	fetched.Rules, fetched.Invalid = ignore.Parse(fetched.Data, o.Patterns)
-	if o.Snapshot.Goal == plan.Pull && fetched.Invalid == nil && o.Rules.InForce.ID != "" {
-		fetched.Exposes, err = o.findExposed(ctx, fetched.Rules)
+	folder := path.Dir(name)
+	now := o.Rules.InForce
+	if folder == "." {
+		fetched.Rules, fetched.Invalid = ignore.Parse(fetched.Data, o.Patterns)
+	} else {
+		fetched.Rules, fetched.Invalid = ignore.Parse(fetched.Data, nil)
+		now = o.readRulesOf(folder).Rules
+	}
+	if s.Goal != plan.Push && fetched.Invalid == nil && now.ID != "" {
+		fetched.Exposes, err = o.findExposed(ctx, folder, now, fetched.Rules)
 	}
 	return err
 }
 
-// findExposed returns a file that was never synced, and that only the rules in force ignore.
-func (o *Observation) findExposed(ctx context.Context, next ignore.Rules) (exposed string, err error) {
-	err = o.Tree.Scan(ctx, worktree.Scan{
+func (o *Observation) downloadRules(ctx context.Context, name string, entry index.Entry, into *plan.Fetched) (err error) {
+	file := &earlyFile{entry: index.Entry{Size: ignore.MostBytes}}
+	into.Object, err = o.Bucket.Download(ctx, name, entry, file.destination())
+	into.Data = file.data.Bytes()
+	if errors.Is(err, io.ErrShortWrite) {
+		into.Err = errTooLong
+		return nil
+	}
+	if err != nil {
+		into.Err, err = o.classify(ctx, err)
+	}
+	return err
+}
+
+// findExposed returns a file that was never synced, and that a folder's rules ignore now, and its next ones do not.
+func (o *Observation) findExposed(ctx context.Context, folder string, now, next ignore.Rules) (exposed string, err error) {
+	inner := func(path string) string { return strings.TrimPrefix(path, folder+"/") }
+	scan := worktree.Scan{
 		Enter: func(string) {},
 		Skip: func(path string, isFolder bool) bool {
-			return plan.IsReserved(path, isFolder) || next.Ignores(path, isFolder)
+			isIgnoredAnyway := folder != "." && o.Rules.InForce.Ignores(path, isFolder)
+			return isIgnoredAnyway || plan.IsReserved(path, isFolder) || (!paths.IsAtOrBelow(folder, path) && next.Ignores(inner(path), isFolder))
 		},
 		Visit: func(f worktree.Found) error {
-			if f.Err == nil && o.Rules.InForce.Ignores(f.Path, false) && !o.State.Files[f.Path].Exists() {
+			if f.Err == nil && now.Ignores(inner(f.Path), false) && !o.State.Files[f.Path].Exists() {
 				exposed = f.Path
 				return fs.SkipAll
 			}
 			return nil
 		},
-	})
-	if exposed != "" {
-		return exposed, nil
 	}
-	return "", err
+	if folder != "." {
+		scan.Only = paths.Set{folder: true}
+	}
+	if err := o.Tree.Scan(ctx, scan); exposed == "" {
+		return "", err
+	}
+	return exposed, nil
 }

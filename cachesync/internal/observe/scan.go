@@ -3,8 +3,10 @@ package observe
 import (
 	"context"
 	"fmt"
+	"path"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -106,6 +108,10 @@ func (o *Observation) addMissing() (missing []string) {
 			continue
 		}
 		missing = append(missing, c.Path)
+		if paths.Name(c.Path) == ignore.File {
+			_, err := o.Root.DescribeFolder(path.Dir(c.Path))
+			c.FolderRemains = err == nil
+		}
 		stamp := o.Tree.StampOf(c.Path)
 		if stamp == "" {
 			continue

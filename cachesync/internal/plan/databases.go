@@ -17,7 +17,7 @@ import (
 // The reasons for which a database's files are held back.
 var (
 	ErrDatabaseChanging = errors.New("its database changed while it was being synced, so none of the database's files was sent: push a backup of it, such as sqlite3's .backup makes")
-	ErrDatabaseInUse    = errors.New("its database is open here, or has changes in another of its files: close the program that uses it, and pull again")
+	ErrDatabaseInUse    = errors.New("its database is open here, or another of its files has been changed or deleted here: close the program that uses it, settle that file, and try again")
 	errDatabaseDiverged = errors.New("another file of its database has changed in the bucket")
 	errOtherMoment      = errors.New("it is left in the trash, since it would corrupt a database that it did not go there with")
 )
@@ -27,9 +27,11 @@ func ErrBelongsWith(other string) error {
 	return fmt.Errorf("it is left alone, as is %q, which belongs to the same database", other)
 }
 
+// isInDatabase is false in a push for the files of a database whose main file is not here. They are
+// held back together, but are otherwise deleted or moved as any others are.
 func (d *draft) isInDatabase(s *Step) bool {
-	_, ok := d.Databases[paths.DatabaseOf(s.Path)]
-	return ok
+	database, ok := d.Databases[paths.DatabaseOf(s.Path)]
+	return ok && (d.Goal != Push || database.Files[0].Found != "")
 }
 
 // eachDatabase yields the databases in the order of their paths.
@@ -61,7 +63,8 @@ func (d *draft) holdDatabase(database Database, kind HoldKind, why error) {
 // file would stay that does not go with them.
 func holdDatabasesInUse(d *draft) {
 	for database := range d.eachDatabase {
-		if database.Locked || slices.ContainsFunc(database.Files, d.staysOutOfStep) {
+		staysOutOfStep := func(file *Change) bool { return d.staysOutOfStep(database, file) }
+		if database.Locked || slices.ContainsFunc(database.Files, staysOutOfStep) {
 			d.holdDatabase(database, Blocked, ErrDatabaseInUse)
 		}
 	}
@@ -69,11 +72,23 @@ func holdDatabasesInUse(d *draft) {
 
 // staysOutOfStep reports a file that has changed here and is not replaced. A restore may also pass
 // over one that has changed in the bucket.
-func (d *draft) staysOutOfStep(file *Change) bool {
-	if s := d.step(file.Path); file.Found == "" || (s != nil && (s.hasEffect() || s.Action == Agree)) {
+func (d *draft) staysOutOfStep(database Database, file *Change) bool {
+	main := database.Files[0]
+	s := d.step(file.Path)
+	switch {
+	case s != nil && (s.hasEffect() || s.Action == Agree):
+		return false
+	case file.Found == "": // no sidecar may come for a main file that was deleted here
+		return file == main && file.Base.Exists() && len(d.stepsOf(database, (*Step).Copies)) > 0
+	case main.Found == "" && !file.isLog():
 		return false
 	}
 	return file.LocalErr != nil || file.Local.SHA256 != file.Base.SHA256 || (d.Goal == Restore && !file.Base.AgreesWith(file.Entry))
+}
+
+// isLog reports a sidecar that SQLite would apply to its main file. Shared memory is made anew.
+func (c *Change) isLog() bool {
+	return (c.Local.Size > 0 || c.LocalErr != nil) && !strings.HasSuffix(c.Path, "-shm")
 }
 
 // holdDivergedDatabases lets a push send a database's files only over those that they were made
@@ -86,7 +101,7 @@ func holdDivergedDatabases(d *draft) {
 		hasNews := func(file *Change) bool {
 			s := d.step(file.Path)
 			isJudgedAlone := slices.Contains(sending, s) && (len(sending) == 1 || s.Local.SHA256 == file.Entry.SHA256)
-			return !file.Unfinished && !d.AsGoodAsPulled[file.Path] && !file.Base.AgreesWith(file.Entry) && !isJudgedAlone
+			return !file.Unfinished && !d.PlannedToPull[file.Path] && !file.Base.AgreesWith(file.Entry) && !isJudgedAlone
 		}
 		for _, s := range sending {
 			if !d.Force && slices.ContainsFunc(database.Files, hasNews) {
@@ -135,9 +150,7 @@ func keepDatabasesOfOneMoment(d *draft) {
 			d.holdDatabase(database, Blocked, ErrDatabaseInUse)
 		}
 		for _, file := range database.Files[1:] {
-			s := d.step(file.Path)
-			isLog := (file.Local.Size > 0 || file.LocalErr != nil) && !strings.HasSuffix(file.Path, "-shm") // SQLite makes that anew
-			if isLog && (s == nil || s.Held) {
+			if s := d.step(file.Path); file.isLog() && (s == nil || s.Held) {
 				d.holdDatabase(database, Blocked, fmt.Errorf("%q is from another moment, and would corrupt it: move that away first", file.Path))
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/content"
-	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/state"
@@ -32,7 +31,6 @@ func askForFiles(d *draft) {
 // synced. The file that it leads to belongs to another path, which may be about to go.
 func holdUnreadableFiles(d *draft) {
 	for s := range d.free() {
-		_, isInDatabase := d.Databases[paths.DatabaseOf(s.Path)]
 		switch {
 		case s.LocalErr == nil:
 			continue
@@ -40,7 +38,7 @@ func holdUnreadableFiles(d *draft) {
 			continue
 		case errors.Is(s.LocalErr, fs.ErrNotExist) && d.Goal == Push: // it has vanished since the scan, which the next push sees
 			s.HoldBack()
-		case errors.Is(s.LocalErr, content.ErrChanged) && d.Goal == Push && isInDatabase:
+		case errors.Is(s.LocalErr, content.ErrChanged) && d.Goal == Push && d.isInDatabase(s):
 			d.hold(s, Failure, ErrDatabaseChanging)
 		case errors.Is(s.LocalErr, content.ErrChanged) && (d.Goal == Pull || d.Goal == Restore):
 			d.hold(s, s.ConflictKind(true), nil)
@@ -147,7 +145,9 @@ func (s *Step) BaseFor(goal Goal, o remote.Object, stamp string) state.Base {
 		return state.Base{}
 	}
 	base := s.Base
-	base.IsCopy = s.IsCopy || (base.IsCopy && base.SHA256 == o.SHA256)
+	if base.SHA256 != o.SHA256 {
+		base.CopiedAt = s.CopiedAt
+	}
 	base.SHA256 = o.SHA256
 	base.Version = o.Version
 	base.Stamp = stamp

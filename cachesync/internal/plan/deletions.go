@@ -47,8 +47,8 @@ type tally struct {
 	earlierCopies []string
 }
 
-// lost returns the paths of the deleted files that are not made up for. Each copy of a file's
-// bytes, given by its hash, makes up for one.
+// lost returns the paths of the deleted files that were not moved. copied are hashes. Each of
+// them lets one deleted file with those bytes count as moved.
 func (t tally) lost(deleted []*Step, copied []string) (lost []string) {
 	copies := map[string]int{}
 	for _, hash := range slices.Concat(copied, t.earlierCopies) {
@@ -69,15 +69,21 @@ func holdDeletionUnderWay(d *draft) {
 	if !d.DeletionUnderWay {
 		return
 	}
-	written := map[string][]*Step{}
+	var missing []*Step
+	byHash := map[string][]*Step{}
 	for s := range d.free() {
-		written[s.Local.SHA256] = append(written[s.Local.SHA256], s)
+		if !s.Local.Exists() {
+			missing = append(missing, s)
+		} else if s.Local.Size > 0 {
+			byHash[s.Local.SHA256] = append(byHash[s.Local.SHA256], s)
+		}
 	}
-	for _, s := range written[""] {
+	for _, s := range missing {
 		if main := d.step(paths.DatabaseOf(s.Path)); !d.isInDatabase(s) || main == nil || main.Held {
 			s.HoldBack()
-			noteCopies(written[s.Base.SHA256])
-			delete(written, s.Base.SHA256)
+			s.isPutOff = true
+			d.noteCopies(byHash[s.Base.SHA256]) // it may have been moved there
+			delete(byHash, s.Base.SHA256)
 		}
 	}
 }
@@ -105,7 +111,7 @@ func limitOutgoingDeletions(d *draft) {
 	for s := range d.free() {
 		if s.Local.Exists() {
 			copied = append(copied, s.Local.SHA256)
-		} else if s.Base.Exists() && !s.Intent.Delete && !d.AsGoodAsPulled[s.Path] {
+		} else if s.Base.Exists() && !s.Intent.Delete && !d.PlannedToPull[s.Path] {
 			deleted = append(deleted, s)
 		}
 	}
@@ -128,12 +134,7 @@ func (d *draft) limit(deleted []*Step, copied []string, what, advice string) {
 	if len(deleted) == 0 {
 		return
 	}
-	for path, base := range d.Bases {
-		if base.IsCopy && d.step(path) == nil {
-			d.plan.tally.earlierCopies = append(d.plan.tally.earlierCopies, base.SHA256)
-		}
-	}
-	slices.Sort(d.plan.tally.earlierCopies)
+	d.plan.tally.earlierCopies = d.earlierCopies()
 	lost := d.plan.tally.lost(deleted, copied)
 	if !d.Limit.IsExceeded(len(lost), d.Synced) {
 		return
@@ -146,6 +147,24 @@ func (d *draft) limit(deleted []*Step, copied []string, what, advice string) {
 		return
 	}
 	d.plan.Refusal = fmt.Errorf("%w: %d of %d files %s; none was. %s", sentinel.ErrTooManyDeletions, len(lost), d.Synced, what, advice)
+}
+
+// moveLasts is how many seconds may lie between the two ends of a move.
+const moveLasts = 60 * 60
+
+// earlierCopies returns the hashes of the files that have lately come as copies, and stay. A push
+// sends both ends of a move, unless a watch has put its deletions off.
+func (d *draft) earlierCopies() (hashes []string) {
+	if d.Goal == Push && !d.ForWatch {
+		return nil
+	}
+	for path, base := range d.Bases {
+		if base.CopiedAt != 0 && d.Now-base.CopiedAt < moveLasts && !base.Ignored && d.step(path) == nil {
+			hashes = append(hashes, base.SHA256)
+		}
+	}
+	slices.Sort(hashes)
+	return hashes
 }
 
 // folderOfMost returns the innermost folder that has over three quarters of the files, if any

@@ -118,13 +118,12 @@ func (d *draft) finish() Plan {
 	done := paths.Set{}
 	for _, s := range d.steps {
 		name := paths.DatabaseOf(s.Path)
-		database, isInOne := d.Databases[name]
 		switch {
-		case !isInOne || !s.hasEffect():
+		case !d.isInDatabase(s) || !s.hasEffect():
 			d.plan.Units = append(d.plan.Units, Unit{Phase: s.phase, Steps: []*Step{s}})
 		case !done[name]:
 			done[name] = true
-			d.plan.Units = append(d.plan.Units, d.unitOf(database))
+			d.plan.Units = append(d.plan.Units, d.unitOf(d.Databases[name]))
 		}
 	}
 	return d.plan

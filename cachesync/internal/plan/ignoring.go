@@ -20,6 +20,11 @@ import (
 // An ignored path keeps its base, so that when it is no longer ignored, an edit that either
 // side has made meanwhile is carried over, or is a conflict.
 
+const (
+	putItBack   = "put it back, or put an empty one in its place"
+	keptByWatch = "it has vanished, so the watch keeps its rules, and does not delete it in the bucket: " + putItBack
+)
+
 // Adoption is what it takes to bring the state in line with the rules.
 type Adoption struct {
 	Rules Rules
@@ -33,10 +38,15 @@ type Adoption struct {
 
 // Adopt returns a plan with no steps, after which the bases go by the rules in force.
 func Adopt(a Adoption) (p Plan) {
-	if a.Rules.Vanished && a.ForWatch {
-		p.Holds = []Hold{{ignore.File, Warning, errors.New("it has vanished, so the watch keeps its rules, and does not delete it in the bucket: put it back, or put an empty one in its place")}}
-	} else if a.Rules.Vanished {
-		p.Holds = []Hold{{ignore.File, Warning, errors.New("it has vanished, so what it ignored is now synced")}}
+	warn := func(why string) { p.Holds = []Hold{{ignore.File, Warning, errors.New(why)}} }
+	switch {
+	case a.Rules.AreLost: // the bases go on telling what was ignored
+		warn("it vanished before the watch began, so nothing that it may have ignored is sent: " + putItBack)
+		return p
+	case a.Rules.Vanished && a.ForWatch:
+		warn(keptByWatch)
+	case a.Rules.Vanished:
+		warn("it has vanished, so what it ignored is now synced")
 	}
 	inForce := a.Rules.InForce
 	if inForce.ID == a.Previous {
@@ -59,7 +69,7 @@ func Adopt(a Adoption) (p Plan) {
 
 // isIgnored also knows the names that an older program has synced, and that are reserved now.
 func (d *draft) isIgnored(s *Step) bool {
-	return paths.NeverSynced(s.Path) || d.Rules.InForce.Ignores(s.Path, false)
+	return paths.NeverSynced(s.Path) || d.Rules.InForce.Ignores(s.Path, false) || (d.Rules.AreLost && s.Base.Ignored)
 }
 
 // dropIgnored has to ask only about synced paths, since no other ignored one is observed.
@@ -67,20 +77,33 @@ func dropIgnored(d *draft) {
 	d.drop(func(s *Step) bool { return d.Bases[s.Path].Exists() && d.isIgnored(s) })
 }
 
-// holdIgnored has to ask only about paths that the scan did not meet, and the journal's.
+// holdIgnored has to ask only about paths that the scan did not meet, the journal's, and those
+// that were ignored before.
 func holdIgnored(d *draft) {
 	for s := range d.free() {
-		if (s.Found == "" || s.Unfinished) && d.isIgnored(s) {
+		if (s.Found == "" || s.Unfinished || s.Base.Ignored) && d.isIgnored(s) {
 			s.HoldBack()
 		}
 	}
 }
 
-// holdVanishedIgnoreFile keeps a watch from taking the ignore file for deleted, as a git checkout
+// holdVanishedIgnoreFiles keeps a watch from taking an ignore file for deleted, as a git checkout
 // would otherwise make it do. It then stays synced, and the bucket's version goes on counting.
-func holdVanishedIgnoreFile(d *draft) {
-	if s := d.step(ignore.File); s != nil && d.ForWatch && s.Found == "" && (d.Goal == Push || !s.Entry.Exists()) {
-		s.HoldBack()
+// That of a subfolder is deleted only together with its folder.
+func holdVanishedIgnoreFiles(d *draft) {
+	for s := range d.free() {
+		hasVanished := d.ForWatch && s.Found == "" && (d.Goal == Push || !s.Entry.Exists())
+		if hasVanished && s.Path == ignore.File {
+			s.HoldBack() // the adoption of the rules has told the user
+		} else if hasVanished && s.FolderRemains {
+			d.hold(s, Warning, errors.New(keptByWatch))
+		}
+	}
+}
+
+func holdWhatLostRulesMayIgnore(d *draft) {
+	if d.Rules.AreLost {
+		d.holdNewFiles(".", FolderRules{Err: errors.New("it has vanished")}, ignore.File, ": "+putItBack)
 	}
 }
 
@@ -102,16 +125,16 @@ func holdWhatSubfoldersIgnore(d *draft) {
 func holdWhatTheBucketIgnores(d *draft) {
 	entry := d.Rules.Entry
 	isTaken := d.Bases[ignore.File].AgreesWith(entry) || (entry.SHA256 != "" && entry.SHA256 == d.Rules.FileSHA256)
-	if d.ForWatch && d.Rules.Vanished { // a watch that has started since then has no rules to keep
+	if d.ForWatch && d.Rules.Vanished { // it may have changed since the watch last read it
 		isTaken = false
 	}
 	if !entry.Exists() || isTaken || d.Rules.InForce.ListsItself {
 		return
 	}
-	fetched := d.Rules.Bucket
+	fetched := d.Rules.Incoming[ignore.File]
 	if fetched == nil {
 		if slices.ContainsFunc(d.steps, (*Step).isFirstSent) {
-			d.plan.Question.Topic = AboutBucketRules
+			d.plan.Question = Question{AboutRules, []string{ignore.File}}
 		}
 		return
 	}
@@ -139,35 +162,63 @@ func (d *draft) holdNewFiles(folder string, rules FolderRules, source, advice st
 			s.isStranded = true
 		case rules.Ignores(inner, false):
 			s.HoldBack()
-			if outermost, _ := rules.Explain(inner, false); !named[outermost] {
+			outermost, _ := rules.Explain(inner, false)
+			if !named[outermost] {
 				named[outermost] = true
-				d.warnOfSkipping(prefix+outermost, fmt.Errorf("it is held back, since %s ignores it%s", source, advice))
+				d.tellOfIgnored(prefix+outermost, fmt.Errorf("it is held back, since %s ignores it%s", source, advice))
 			}
 		}
 	}
 }
 
-// guardIgnoredFiles holds back a pull of the ignore file that would let a push send a file which
-// is ignored now. Otherwise a peer's slip would upload this directory's secrets.
+// tellOfIgnored fails a path that the user has asked for by name.
+func (d *draft) tellOfIgnored(ignored string, why error) {
+	if slices.ContainsFunc(d.Selected, func(name string) bool { return paths.IsAtOrBelow(name, ignored) }) {
+		d.tell(ignored, Failure, why)
+	} else {
+		d.warnOfSkipping(ignored, why)
+	}
+}
+
+// guardIgnoredFiles holds back a change of an ignore file that would let a push send a file which
+// is ignored now. Otherwise a peer's slip, or a restore of everything, would upload this
+// directory's secrets.
 func guardIgnoredFiles(d *draft) {
-	s := d.step(ignore.File)
-	if s == nil || !s.hasEffect() || d.Force {
+	changesRules := func(s *Step) bool { return s.hasEffect() && !d.Force && paths.Name(s.Path) == ignore.File }
+	if d.ask(AboutRules, func(s *Step) bool { return changesRules(s) && d.Rules.Incoming[s.Path] == nil }) {
 		return
 	}
-	const refusal = "the bucket's version is not taken, since %w; force a pull of this path to take it all the same"
-	switch fetched := d.Rules.Bucket; {
-	case fetched == nil:
-		d.plan.Question.Topic = AboutBucketRules
+	for s := range d.free() {
+		if changesRules(s) {
+			d.judgeRules(s, d.Rules.Incoming[s.Path])
+		}
+	}
+}
+
+func (d *draft) judgeRules(s *Step, fetched *Fetched) {
+	var doubt error
+	if fetched.Exposes != "" {
+		doubt = fmt.Errorf("it would no longer ignore %q, which would then be uploaded", fetched.Exposes)
+	} else if s.Path == ignore.File { // a subfolder's that is invalid stops no sync, and exposes nothing
+		doubt = fetched.Invalid
+	}
+	switch {
 	case fetched.Err != nil:
 		d.hold(s, Failure, fetched.Err)
 	case s.Action == Download && !fetched.Object.Exists():
 		d.hold(s, Warning, ErrNoObject)
-	case fetched.Invalid != nil:
-		d.hold(s, Blocked, fmt.Errorf(refusal, fetched.Invalid))
-	case fetched.Exposes != "":
-		d.hold(s, Blocked, fmt.Errorf(refusal, fmt.Errorf("it would no longer ignore %q, which would then be uploaded", fetched.Exposes)))
-	default:
-		s.Judged = fetched
+	case doubt != nil && d.Goal == Pull:
+		d.hold(s, Blocked, fmt.Errorf("the bucket's version is not taken, since %w; force a pull of this path to take it all the same", doubt))
+	case doubt != nil && !slices.Contains(d.Selected, s.Path):
+		d.hold(s, Blocked, fmt.Errorf("it is not restored, since %w; name this path to restore it all the same", doubt))
+	case doubt != nil:
+		d.tell(s.Path, Warning, fmt.Errorf("it is restored, although %w", doubt))
+	}
+	if s.Held {
+		return
+	}
+	s.Judged = fetched
+	if s.Path == ignore.File {
 		d.plan.NewRules = &fetched.Rules
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // These rules are for what comes into the directory.
 
-var errNewNamespace = errors.New("the namespace is new, since nothing has ever been synced to it: if it should have files, check its name and the datastore's URL")
+var errNewNamespace = errors.New("the namespace is new: nothing has been synced to it yet. If it should have files, check its name and the datastore's URL")
 
 func noteNewNamespace(d *draft) {
 	if d.Index.Kind == index.KindNone {
@@ -91,7 +91,12 @@ func holdWhatFilesBlock(d *draft) {
 // clearOrHold has a step wait for the deletion of what is in its way, or holds it back if some of that stays.
 func (d *draft) clearOrHold(s *Step, inTheWay []string, goes func(*Step) bool) {
 	for _, path := range inTheWay {
-		if other := d.step(path); other == nil || !goes(other) {
+		other := d.step(path)
+		if other != nil && other.isPutOff {
+			s.HoldBack() // it goes with that deletion
+			return
+		}
+		if other == nil || !goes(other) {
 			d.hold(s, Blocked, ErrInTheWay(path))
 			return
 		}

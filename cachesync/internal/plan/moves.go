@@ -26,7 +26,11 @@ func tracesIn(s *Step) (traces []trace) {
 	if s.Local.Size > 0 {
 		traces = append(traces, trace{sha256: s.Local.SHA256})
 	}
-	if !s.Base.Exists() && s.Found != "" && s.isStranded != s.Local.Exists() {
+	nameCounts := s.Local.Exists()
+	if s.isStranded {
+		nameCounts = !s.Local.Exists()
+	}
+	if nameCounts && s.Found != "" && !s.Base.Exists() {
 		traces = append(traces, trace{name: paths.Name(s.Path)})
 	}
 	return traces
@@ -74,10 +78,11 @@ func tieMoves(d *draft) {
 
 // notePulledCopies is for a pull that falls between the two commits of a move, and so gets the new
 // end alone. The limit will then not count the old end when a later pull deletes that.
+// Empty files are all alike, so one is no copy of another.
 func notePulledCopies(d *draft) {
 	arriving := map[string][]*Step{}
 	for s := range d.free() {
-		if s.Action == Download {
+		if s.Action == Download && s.Entry.Size > 0 {
 			arriving[s.Entry.SHA256] = append(arriving[s.Entry.SHA256], s)
 		}
 	}
@@ -89,14 +94,14 @@ func notePulledCopies(d *draft) {
 			continue
 		}
 		if original := d.step(path); original == nil || !original.hasEffect() {
-			noteCopies(arriving[base.SHA256])
+			d.noteCopies(arriving[base.SHA256])
 			delete(arriving, base.SHA256)
 		}
 	}
 }
 
-func noteCopies(steps []*Step) {
+func (d *draft) noteCopies(steps []*Step) {
 	for _, s := range steps {
-		s.IsCopy = true
+		s.CopiedAt = d.Now
 	}
 }

@@ -62,6 +62,7 @@ func TestNewRulesAreAdoptedWithoutDeletingAnything(t *testing.T) {
 	require.Zero(t, Adopt(a))
 	a.Rules.Vanished = true
 	require.ErrorContains(t, Adopt(a).Holds[0].Why, "the watch keeps its rules")
+	require.Zero(t, Adopt(Adoption{Rules: Rules{AreLost: true}, Previous: "id"}).Corrections)
 	a.ForWatch = false
 	require.ErrorContains(t, Adopt(a).Holds[0].Why, "is now synced")
 }

@@ -19,7 +19,7 @@ import (
 var rules = map[Goal][]func(*draft){
 	Pull: {
 		noteNewNamespace, notePassedOver, distrustRebuiltShards, distrustMovedRootCopies, dropWhatHasNoNews, dropIgnored,
-		dropOtherNamespaces, holdUnusableEntries, holdLeftOut, failUnknownSelections, holdVanishedIgnoreFile, limitIncomingDeletions,
+		dropOtherNamespaces, holdUnusableEntries, holdLeftOut, failUnknownSelections, holdVanishedIgnoreFiles, limitIncomingDeletions,
 		askForFiles, holdUnreadableFiles, distrustStamps,
 		askForObjects, decideEach,
 		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock,
@@ -27,7 +27,7 @@ var rules = map[Goal][]func(*draft){
 	},
 	Push: {
 		notePassedOver, noteScanProblems, holdIgnored, holdUnusableNames, holdLeftOut, failUnknownSelections,
-		holdVanishedIgnoreFile, holdWhatSubfoldersIgnore,
+		holdVanishedIgnoreFiles, holdWhatLostRulesMayIgnore, holdWhatSubfoldersIgnore,
 		askForFiles, holdUnreadableFiles, dropUntouched, holdFoldedNames, holdDeletionUnderWay, limitOutgoingDeletions,
 		askForEntries, dropOtherNamespaces, holdWhatTheBucketIgnores, holdDivergedDatabases, warnOfRootCopies,
 		askForObjects, decideEach,
@@ -37,12 +37,12 @@ var rules = map[Goal][]func(*draft){
 		pickWhatToRestore, dropOtherNamespaces, holdUnusableEntries, holdLeftOut,
 		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, distrustStamps,
 		askForObjects, decideEach,
-		holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
 	},
 	RestoreFromTrash: {
 		pickWhatToRestore, holdLeftOut,
 		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, takeLatestFromTrash,
-		keepDatabasesOfOneMoment, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+		guardIgnoredFiles, keepDatabasesOfOneMoment, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
 	},
 	Verify: {askForEveryObject, dropSound, listDamage},
 	Repair: {askForEveryObject, dropSound, holdFreshDamage, askForFiles, mendEach, rebuildIndex, dropHeld},
@@ -104,11 +104,11 @@ type Topic string
 
 // The topics, with the facts that answer each.
 const (
-	AboutFiles       Topic = "files"              // Change.Local, and Snapshot.Databases
-	AboutEntries     Topic = "entries"            // Change.Entry, and Snapshot.Index
-	AboutObjects     Topic = "objects"            // Change.Object
-	AboutBucketRules Topic = "the bucket's rules" // Rules.Bucket
-	AboutLater       Topic = "a while later"      // a new survey, with this one as Survey.Earlier
+	AboutFiles   Topic = "files"         // Change.Local, and Snapshot.Databases
+	AboutEntries Topic = "entries"       // Change.Entry, and Snapshot.Index
+	AboutObjects Topic = "objects"       // Change.Object
+	AboutRules   Topic = "rules"         // Rules.Incoming
+	AboutLater   Topic = "a while later" // a new survey, with this one as Survey.Earlier
 )
 
 // Step is what to do with one path. Its change is what it was judged on, and it must be carried
@@ -129,13 +129,15 @@ type Step struct {
 	From worktree.Kept
 	// SyncedAs is the hash that the base had when the call began.
 	SyncedAs string
-	// IsCopy goes into the new base.
-	IsCopy bool
+	// CopiedAt goes into the new base.
+	CopiedAt int64
 
 	phase  Phase
 	heldAs HoldKind // empty unless the user is told
 	// isStranded says that the file is held back for a reason that may last for ever.
 	isStranded bool
+	// isPutOff says that the deletion is held back only until no more files go missing.
+	isPutOff bool
 }
 
 // Copies reports whether the step puts a file's bytes on the other side.

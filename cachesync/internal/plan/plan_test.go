@@ -124,6 +124,7 @@ func TestTheEndsOfAMove(t *testing.T) {
 	})
 	check(t, Pull, []example{
 		{"a pull notes the new one if it comes alone", "old a a a, new - - a, other - - b", nil, "download new as a copy, download other"},
+		{"unless it is empty", "old a a a, new - - a empty", nil, "download new"},
 		{"and only then", "old a a -, new - - a", nil, "download new, delete old first"},
 	})
 }
@@ -134,6 +135,8 @@ func TestTheLimitOnDeletions(t *testing.T) {
 		{"does not count what is gone here too, or was moved", "f a - -, g b b -, h - - b", with(atMost(0)), "agree f, delete g first, download h"},
 		{"even in an earlier pull", "old a a -, new a a a copy", with(atMost(0)), "delete old first"},
 		{"but a copy makes up for only one file", "f a a -, g a a -, new a a a copy", with(atMost(0)), "refuse"},
+		{"and only for an hour", "old a a -, new a a a old-copy", with(atMost(0)), "refuse"},
+		{"and not if it is ignored", "old a a -, new a - a copy was-ignored", with(atMost(0)), "refuse"},
 		{"and not if it goes too", "old a a -, new a a - copy", with(atMost(1)), "refuse"},
 		{"and a file that was always the same for none", "f a a -, same a a a", with(atMost(0)), "refuse"},
 		{"is only a warning in a status", "f a a -", with(atMost(0), inStatus), "delete f first, warning ."},
@@ -142,9 +145,12 @@ func TestTheLimitOnDeletions(t *testing.T) {
 		{"refuses a push", "f a - a, g b - b", with(atMost(1)), "refuse"},
 		{"does not count a move", "old a - a, new - a -", with(atMost(0)), "upload new, delete old once committed, move [old] to [new]"},
 		{"or what an unfinished push set out to delete", "f a - a deleting", with(atMost(0)), "delete f last"},
-		{"or what a peer has deleted too", "f a - -", with(atMost(0), func(s *Snapshot) { s.AsGoodAsPulled = paths.Set{"f": true} }), "agree f"},
+		{"or what a peer has deleted too", "f a - -", with(atMost(0), func(s *Snapshot) { s.PlannedToPull = paths.Set{"f": true} }), "agree f"},
 		{"waits for all of a deletion, while the rest goes on", "f a - a, g b - b, h c d c, new - a -", with(atMost(0), deleting), "upload h, upload new as a copy"},
-		{"as does a checkpoint", "x.db a b a, x.db-wal c - c, y.db a a a, y.db-wal c - c", with(deleting), "upload x.db then delete x.db-wal"},
+		{"and then takes the old end for moved", "f a - a, new a a a copy", with(atMost(0), watched), "delete f last"},
+		{"which only a watch needs", "f a - a, new a a a copy", with(atMost(0)), "refuse"},
+		{"a file that becomes a folder waits too, and is no conflict", "f a - a, f/x - b -, g a - a, new - a - empty", with(deleting), "upload new"},
+		{"a checkpoint does not wait", "x.db a b a, x.db-wal c - c, y.db a a a, y.db-wal c - c", with(deleting), "upload x.db then delete x.db-wal"},
 	})
 	for _, test := range []struct {
 		limit        Limit
@@ -174,6 +180,10 @@ func TestADatabase(t *testing.T) {
 		{"or one that cannot be read", "x.db a a b, x.db-wal c c c unreadable", nil, "blocked x.db"},
 		{"unless the bucket has that change too", "x.db a a b, x.db-wal c d d", nil, "download x.db, agree x.db-wal"},
 		{"or force gives it up", "x.db a a b, x.db-wal c d e", with(forced), "download x.db then download x.db-wal"},
+		{"does not come beside a stale log", "x.db - - a, x.db-wal - b -", nil, "blocked x.db"},
+		{"which shared memory is not", "x.db - - a, x.db-shm - b -", nil, "download x.db"},
+		{"gets no log once it has been deleted here", "x.db a - a, x.db-wal - - b", nil, "blocked x.db-wal"},
+		{"but may lose one", "x.db a - a, x.db-wal b b -", nil, "delete x.db-wal first"},
 		{"shares a conflict", "x.db a a b, x.db-wal c - d", nil, "local-deleted-remote-edited x.db-wal, blocked x.db"},
 		{"and a failure", "x.db a a b, x.db-wal c c - refused", nil, "failure x.db-wal, failure x.db"},
 		{"and waits for a push that is half done with a log that is here", "x.db a a b, x.db-wal c c -/c", nil, "warning x.db-wal, warning x.db"},
@@ -186,6 +196,8 @@ func TestADatabase(t *testing.T) {
 		{"unless it is forced", "x.db a c b, x.db-wal - d -", with(forced), "upload x.db then upload x.db-wal"},
 		{"or that is the same", "x.db a b b, x.db-wal - d -", nil, "agree x.db, upload x.db-wal"},
 		{"or is its own", "x.db a b b/b ours, x.db-wal - d -", nil, "agree x.db, upload x.db-wal"},
+		{"is not deleted beside a peer's new log", "x.db a - a, x.db-wal - - b", nil, "blocked x.db"},
+		{"is moved as any files are", "x.db a - a, x.db-wal b - b, y.db - a -", nil, "delete x.db once committed, delete x.db-wal last, upload y.db, move [x.db] to [y.db]"},
 		{"is a plain conflict if it is one file", "x.db a c b", nil, "both-edited x.db"},
 		{"shares a conflict that the pull has found", "x.db a b a, x.db-wal c d c", with(conflicted("x.db")), "blocked x.db-wal"},
 		{"is not pushed while a file of it changes", "x.db a b a, x.db-wal c d c changing", nil, "failure x.db-wal, failure x.db"},
@@ -207,7 +219,9 @@ func TestADatabase(t *testing.T) {
 }
 
 func TestIgnoreRules(t *testing.T) {
-	bucketHas := func(f Fetched) func(*Snapshot) { return func(s *Snapshot) { s.Rules.Bucket = &f } }
+	bucketHas := func(f Fetched) func(*Snapshot) {
+		return func(s *Snapshot) { s.Rules.Incoming = map[string]*Fetched{ignore.File: &f, "api/" + ignore.File: &f} }
+	}
 	object := remote.Object{SHA256: "r"}
 	secrets := bucketHas(Fetched{Object: object, Rules: parse(".env\n.git")})
 	vanished := func(s *Snapshot) { s.Rules.Vanished = true }
@@ -228,6 +242,11 @@ func TestIgnoreRules(t *testing.T) {
 		{"or beside a file that lists itself", file + "- - r, .env - a -", with(secrets, ignoring(ignore.File)), "upload .env"},
 		{"that have vanished are deleted by a push", file + "r - r, .env - a -", with(secrets, vanished), "delete " + file + "last, upload .env"},
 		{"but not by a watch, which goes by the bucket's", file + "r - r, .env - a -", with(secrets, vanished, watched), "warning .env, skipped .env"},
+		{"and sends nothing doubtful if it never knew them", "new - a -, secret b c b was-ignored, synced d e d", with(vanished, watched, func(s *Snapshot) { s.Rules.AreLost = true }),
+			"upload synced, failure new"},
+		{"nor does it delete a subfolder's, unless that has gone too", "api/" + file + "r - r in-folder, old/" + file + "r - r", with(watched),
+			"delete old/" + file + "last, warning api/" + ignore.File},
+		{"fail what they hold back if that was named", file + "- - r, .git/f - a -, .env - a -", with(secrets, selecting(".git/f", ".")), "warning .env, skipped .env, failure .git"},
 		{"of a folder hold back what is new in it", "api/.env - a -, api/x/.env b c b, api2/.env - d -, .env - e -", with(inFolder(FolderRules{Rules: parse(".env")})),
 			"upload .env, upload api/x/.env, upload api2/.env, warning api/.env, skipped api/.env"},
 		{"and all of that if they cannot be read", "api/new - a -, other - b -", with(inFolder(FolderRules{Err: errTrouble})), "upload other, failure api/new"},
@@ -240,8 +259,15 @@ func TestIgnoreRules(t *testing.T) {
 		{"are not taken if they are invalid", file + "- - r", with(bucketHas(Fetched{Object: object, Invalid: errTrouble})), "blocked " + ignore.File},
 		{"or could not be read", file + "q q r", with(bucketHas(Fetched{Err: errTrouble})), "failure " + ignore.File},
 		{"or have no object", file + "q q r", with(bucketHas(Fetched{})), "warning " + ignore.File},
+		{"of a subfolder are guarded too", "api/" + file + "q q -", with(bucketHas(Fetched{Exposes: "api/.env"})), "blocked api/" + ignore.File},
+		{"but may be invalid", "api/" + file + "q q r", with(bucketHas(Fetched{Object: object, Invalid: errTrouble})), "download api/" + file + "as judged"},
 		{"stay synced under a watch that has lost them", file + "q - -", with(watched), ""},
 		{"which still takes them if it never had them", file + "- - r", with(watched, secrets), "download " + file + "as judged"},
+	})
+	exposing := bucketHas(Fetched{Object: object, Exposes: ".env"})
+	check(t, Restore, []example{
+		{"are not restored with all else if they would expose a file", file + "r q r", with(selecting("."), exposing), "blocked " + ignore.File},
+		{"but by name", file + "r q r", with(selecting(ignore.File), exposing), "download " + file + "as judged, warning " + ignore.File},
 	})
 }
 
@@ -256,6 +282,7 @@ func TestARestore(t *testing.T) {
 	})
 	check(t, RestoreFromTrash, []example{
 		{"takes the trash's latest version", "f - - - run-1 run-2, g a a a run-1", nil, "bring back f from run 2"},
+		{"warns if a later one was synced", "f a - a run-1", nil, "bring back f from run 1, warning f"},
 		{"writes neither a reserved name nor on a bare mount point", "_index/f - - - run-1, mnt/f - - - run-1", with(selecting("."), unmounted), ""},
 		{"names a file that cannot be read", "f a a a run-1 changing", with(selecting("f")), "failure f"},
 	})

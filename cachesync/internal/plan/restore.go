@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
@@ -44,5 +45,8 @@ func takeLatestFromTrash(d *draft) {
 	for s := range d.free() {
 		s.Action = BringBack
 		s.From = s.Kept[len(s.Kept)-1]
+		if s.Base.Exists() && !s.Local.Exists() {
+			d.tell(s.Path, Warning, errors.New("the trash's version is older than the one that was last synced: for that, restore this path from the bucket"))
+		}
 	}
 }

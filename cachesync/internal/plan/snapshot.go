@@ -48,8 +48,8 @@ type Request struct {
 	ForWatch bool
 	// Conflicted are the conflicts of a sync's first direction, which the second passes over.
 	Conflicted paths.Set
-	// AsGoodAsPulled are brought in step by a pull that has been planned, and not applied.
-	AsGoodAsPulled paths.Set
+	// PlannedToPull are brought in step by a pull that has been planned, and not applied.
+	PlannedToPull paths.Set
 }
 
 // Snapshot is the disk, the state and the bucket, as far as a request concerns them.
@@ -58,7 +58,10 @@ type Snapshot struct {
 	// Changes are the paths that may need a step, sorted.
 	Changes []*Change
 
-	// Bases are all that the state has, and Synced counts those that are not ignored.
+	// Now is the Unix time.
+	Now int64
+	// Bases are the state's own, so they hold only until the plan is applied.
+	// Synced counts those that are not ignored.
 	Bases  map[string]state.Base
 	Synced int
 	// Unmigrated says that the move of root records has not succeeded yet.
@@ -116,6 +119,8 @@ type Change struct {
 	// Twins are the names under which the scan met that file.
 	StillLeadsToAFile bool
 	Twins             []string
+	// FolderRemains says that a missing ignore file's folder is still there.
+	FolderRemains bool
 	// Kept are the versions that the trash holds, oldest first.
 	Kept []worktree.Kept
 
@@ -158,12 +163,15 @@ type Rules struct {
 	FileSHA256 string
 	// Vanished says that it had one, and that no pull took that away.
 	Vanished bool
+	// AreLost says that a watch has no rules to keep for it, since it started after that.
+	AreLost bool
 	// InFolders has the rules of the new files' folders. It has "." if the directory's own changed
 	// during the scan.
 	InFolders map[string]FolderRules
-	// Entry is the index's entry for the ignore file, and Bucket is that file once it was asked for.
-	Entry  index.Entry
-	Bucket *Fetched
+	// Entry is the index's entry for the directory's ignore file.
+	Entry index.Entry
+	// Incoming has the ignore files that were asked for, by path, as the bucket or the trash has them.
+	Incoming map[string]*Fetched
 }
 
 // FolderRules are those of one folder's ignore file, or why they are not known.
@@ -172,15 +180,18 @@ type FolderRules struct {
 	Err error
 }
 
-// Fetched is the bucket's ignore file.
+// Fetched is a file that has been read into memory. The last three fields are for an ignore file.
 type Fetched struct {
 	// Object does not exist if the bucket has no such file.
 	Object remote.Object
 	Data   []byte
-	// Err says why it could not be fetched, and Invalid why it could not be parsed.
-	Err, Invalid error
-	Rules        ignore.Rules
-	// Exposes, in a pull, is a file that was never synced, and that only the rules in force ignore.
+	// Err says why it could not be fetched.
+	Err error
+
+	Rules ignore.Rules
+	// Invalid says why it could not be parsed.
+	Invalid error
+	// Exposes is a file that was never synced, and that is ignored until these rules are taken.
 	Exposes string
 }
 

@@ -19,7 +19,7 @@ import (
 // These are what package apply asks of a step.
 
 func TestTheBaseThatAStepLeaves(t *testing.T) {
-	old := state.Base{SHA256: "a", Stamp: "old", Version: "1", Entry: "1@then", Shard: "odd", Executable: true, IsCopy: true}
+	old := state.Base{SHA256: "a", Stamp: "old", Version: "1", Entry: "1@then", Shard: "odd", Executable: true, CopiedAt: 1}
 	atRoot := state.Base{SHA256: "a", AtRoot: true}
 	object, inherited := remote.Object{SHA256: "b", Version: "2"}, remote.Object{SHA256: "b", Inherited: true}
 	hashed, hashless := readRow("f - - b").Entry, index.NewEntry("f", 1, "", time.Time{})
@@ -34,7 +34,7 @@ func TestTheBaseThatAStepLeaves(t *testing.T) {
 		"a push keeps the shard and the bit":         {Push, old, hashed, object, state.Base{SHA256: "b", Stamp: "new", Version: "2", Shard: "odd", Executable: true}},
 		"and a copy at the root":                     {Push, atRoot, hashless, object, state.Base{SHA256: "b", Stamp: "new", Version: "2", AtRoot: true}},
 		"a pull takes them from the entry":           {Pull, old, hashed, object, state.Base{SHA256: "b", Stamp: "new", Version: "2"}},
-		"a copy stays one while its bytes do":        {Pull, old, hashed, remote.Object{SHA256: "a"}, state.Base{SHA256: "a", Stamp: "new", IsCopy: true}},
+		"a copy stays one while its bytes do":        {Pull, old, hashed, remote.Object{SHA256: "a"}, state.Base{SHA256: "a", Stamp: "new", CopiedAt: 1}},
 		"an inherited object is at the root":         {Pull, state.Base{}, hashed, inherited, state.Base{SHA256: "b", Stamp: "new", AtRoot: true}},
 		"as a push finds too":                        {Push, state.Base{}, hashed, inherited, state.Base{SHA256: "b", Stamp: "new", AtRoot: true}},
 		"it stays there through an edit":             {Pull, atRoot, hashed, object, state.Base{SHA256: "b", Stamp: "new", Version: "2", AtRoot: true}},

@@ -55,33 +55,38 @@ func ignoring(text string) func(*Snapshot) {
 	return func(s *Snapshot) { s.Rules.InForce = parse(text) }
 }
 
+const now = 1e9
+
 var errTrouble = errors.New("trouble")
 
 // traits are what else can be true of a path.
 var traits = map[string]func(*Change){
-	"unfinished": func(c *Change) { c.Unfinished = true },
-	"deleting":   func(c *Change) { c.Unfinished, c.Intent.Delete = true, true },
-	"ours":       func(c *Change) { c.Unfinished, c.ObjectIsOurs = true, true },
-	"copy":       func(c *Change) { c.Base.IsCopy = true },
-	"unusable":   func(c *Change) { c.Unusable = errTrouble },
-	"unreadable": func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, errTrouble },
-	"changing":   func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, content.ErrChanged },
-	"vanished":   func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, fs.ErrNotExist },
-	"folded":     func(c *Change) { c.LocalErr = worktree.ErrFolded },
-	"empty":      func(c *Change) { c.Local.Size = 0 },
-	"refused":    func(c *Change) { c.ObjectErr = errTrouble },
-	"garbled":    func(c *Change) { c.Object.Garbled = true },
-	"foreign":    func(c *Change) { c.Object.SelfHashed = false },
-	"lost-shard": func(c *Change) { c.ShardIsLost = true },
-	"root-copy":  func(c *Change) { c.HasRootCopy = true },
-	"run-1":      func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "1"}) },
-	"run-2":      func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "2"}) },
-	"same-inode": func(c *Change) { c.Base.Stamp = c.Found },
-	"no-stamp":   func(c *Change) { c.Base.Stamp = "" },
-	"no-bit":     func(c *Change) { c.Entry.Executable = index.NoBit },
-	"no-hash":    func(c *Change) { c.Entry.SHA256 = "" },
-	"at-root":    func(c *Change) { c.Base.AtRoot = true },
-	"locked":     func(*Change) {},
+	"unfinished":  func(c *Change) { c.Unfinished = true },
+	"deleting":    func(c *Change) { c.Unfinished, c.Intent.Delete = true, true },
+	"ours":        func(c *Change) { c.Unfinished, c.ObjectIsOurs = true, true },
+	"copy":        func(c *Change) { c.Base.CopiedAt = now - 10 },
+	"old-copy":    func(c *Change) { c.Base.CopiedAt = now - moveLasts },
+	"was-ignored": func(c *Change) { c.Base.Ignored = true },
+	"in-folder":   func(c *Change) { c.FolderRemains = true },
+	"unusable":    func(c *Change) { c.Unusable = errTrouble },
+	"unreadable":  func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, errTrouble },
+	"changing":    func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, content.ErrChanged },
+	"vanished":    func(c *Change) { c.Local, c.LocalErr = worktree.Local{}, fs.ErrNotExist },
+	"folded":      func(c *Change) { c.LocalErr = worktree.ErrFolded },
+	"empty":       func(c *Change) { c.Local.Size, c.Entry.Size = 0, 0 },
+	"refused":     func(c *Change) { c.ObjectErr = errTrouble },
+	"garbled":     func(c *Change) { c.Object.Garbled = true },
+	"foreign":     func(c *Change) { c.Object.SelfHashed = false },
+	"lost-shard":  func(c *Change) { c.ShardIsLost = true },
+	"root-copy":   func(c *Change) { c.HasRootCopy = true },
+	"run-1":       func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "1"}) },
+	"run-2":       func(c *Change) { c.Kept = append(c.Kept, worktree.Kept{Path: c.Path, Run: "2"}) },
+	"same-inode":  func(c *Change) { c.Base.Stamp = c.Found },
+	"no-stamp":    func(c *Change) { c.Base.Stamp = "" },
+	"no-bit":      func(c *Change) { c.Entry.Executable = index.NoBit },
+	"no-hash":     func(c *Change) { c.Entry.SHA256 = "" },
+	"at-root":     func(c *Change) { c.Base.AtRoot = true },
+	"locked":      func(*Change) {},
 }
 
 // world is the truth, of which a plan is told only what it asks.
@@ -89,7 +94,7 @@ type world struct {
 	snapshot Snapshot
 	truth    map[string]*Change
 	locked   bool
-	rules    *Fetched
+	rules    map[string]*Fetched
 	asked    []string
 }
 
@@ -125,7 +130,7 @@ func readRow(row string) *Change {
 func newWorld(goal Goal, e example) *world {
 	w := &world{truth: map[string]*Change{}, locked: strings.Contains(e.given, " locked")}
 	s := &w.snapshot
-	*s = Snapshot{Request: Request{Goal: goal}, Bases: map[string]state.Base{}, Databases: map[string]Database{}, KeepsBit: true}
+	*s = Snapshot{Request: Request{Goal: goal}, Now: now, Bases: map[string]state.Base{}, Databases: map[string]Database{}, KeepsBit: true}
 	s.Index.Kind = index.KindSharded
 	for row := range strings.SplitSeq(e.given, ",") {
 		c := readRow(row)
@@ -151,7 +156,7 @@ func newWorld(goal Goal, e example) *world {
 		}
 		seen := &Change{
 			Path: path, Shard: c.Shard, Base: c.Base, Found: c.Found, Unusable: c.Unusable, Unfinished: c.Unfinished, Intent: c.Intent,
-			Kept: c.Kept, ShardIsLost: c.ShardIsLost, Object: remote.Object{SHA256: c.Base.SHA256, Version: c.Base.Version},
+			Kept: c.Kept, FolderRemains: c.FolderRemains, ShardIsLost: c.ShardIsLost, Object: remote.Object{SHA256: c.Base.SHA256, Version: c.Base.Version},
 		}
 		if goal != Push {
 			seen.Entry = c.Entry
@@ -166,14 +171,14 @@ func newWorld(goal Goal, e example) *world {
 	for _, change := range e.with {
 		change(s)
 	}
-	w.rules, s.Rules.Bucket = s.Rules.Bucket, nil
+	w.rules, s.Rules.Incoming = s.Rules.Incoming, nil
 	return w
 }
 
 // findDatabase takes each file that ends in .db for one.
 func (w *world) findDatabase(path string) {
 	name := paths.DatabaseOf(path)
-	if main := w.truth[name]; !strings.HasSuffix(name, ".db") || main == nil || (main.Found == "" && main.Kept == nil) {
+	if main := w.truth[name]; !strings.HasSuffix(name, ".db") || main == nil {
 		return
 	}
 	database := Database{Locked: w.locked}
@@ -207,8 +212,8 @@ func (w *world) answer(q Question) {
 				s.Index.Paths = append(s.Index.Paths, path)
 			}
 		}
-	case AboutBucketRules:
-		s.Rules.Bucket = w.rules
+	case AboutRules:
+		s.Rules.Incoming = w.rules
 	case AboutLater:
 		earlier := *s
 		s.Survey.Earlier = &earlier
@@ -291,7 +296,7 @@ func describeStep(goal Goal, s *Step) string {
 	if len(s.After) > 0 {
 		text += fmt.Sprint(" after ", s.After)
 	}
-	if s.IsCopy {
+	if s.CopiedAt == now {
 		text += " as a copy"
 	}
 	if s.Judged != nil {

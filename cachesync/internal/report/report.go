@@ -27,6 +27,8 @@ type Outcome struct {
 	Indexed, Rebuilt []string
 	Holds            []plan.Hold
 	Migration        migrate.Report
+
+	isRestore bool
 }
 
 // Report is safe for concurrent use. The zero value is empty.
@@ -56,6 +58,7 @@ func (r *Report) Warn(path string, why error) {
 func (r *Report) Done(p *plan.Plan, steps []*plan.Step) {
 	r.Tell(p.WarnOfMassDeletion(steps)...)
 	r.Update(func(o *Outcome) {
+		o.isRestore = p.Goal == plan.Restore || p.Goal == plan.RestoreFromTrash
 		o.Added = paths.Set{}
 		for _, s := range steps {
 			switch {
@@ -120,6 +123,7 @@ func LeftOver(outcomes ...Outcome) error {
 	var all Outcome
 	for _, o := range outcomes {
 		all.Holds = append(all.Holds, o.Holds...)
+		all.isRestore = o.isRestore
 	}
 	all.Holds = Distinct(all.Holds)
 
@@ -131,7 +135,9 @@ func LeftOver(outcomes ...Outcome) error {
 	if len(PathsOf(all.Holds, plan.Blocked)) > 0 {
 		advice += ", or clear what is in the way of a path, which its warning names"
 	}
-	if conflicts := all.Conflicts(); len(conflicts) > 0 {
+	if conflicts := all.Conflicts(); len(conflicts) > 0 && all.isRestore {
+		errs = append(errs, fmt.Errorf("%w: not restored, and left as it was: %s", controlplane.ErrConflict, text.Some(conflicts)))
+	} else if len(conflicts) > 0 {
 		errs = append(errs, fmt.Errorf("%w: %s; %s", ErrConflicts, text.Some(conflicts), advice))
 	}
 	return errors.Join(errs...)

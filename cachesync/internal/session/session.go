@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/apply"
-	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
@@ -109,7 +108,7 @@ func (s *session) catchUp(ctx context.Context) error {
 	if err := s.Begin(wasKilled || isOlder); err != nil || s.task.keepsRules {
 		return err
 	}
-	return s.readRules(false)
+	return s.readRules(nil)
 }
 
 // correct applies a plan that has no steps.
@@ -118,8 +117,8 @@ func (s *session) correct(p plan.Plan) {
 	s.Correct(p.Corrections)
 }
 
-func (s *session) readRules(deletedByPull bool) error {
-	rules, err := s.observer.ReadRules(deletedByPull)
+func (s *session) readRules(deletedByPull []string) error {
+	rules, err := s.observer.ReadRules(deletedByPull, s.request.ForWatch)
 	if err == nil {
 		s.adoptRules(rules)
 	}
@@ -198,7 +197,7 @@ func (s *session) pullThenPush(ctx context.Context, pushed *report.Report) error
 	}
 	if s.task.DryRun {
 		pulled := s.report.Outcome()
-		s.request.AsGoodAsPulled = paths.SetOf(slices.Concat(pulled.Copied, pulled.Deleted))
+		s.request.PlannedToPull = paths.SetOf(slices.Concat(pulled.Copied, pulled.Deleted))
 	}
 	s.turnTo(pushed)
 	_, err = s.carryOut(ctx, plan.Push)
@@ -211,9 +210,9 @@ func (s *session) checkPush(ctx context.Context, news *observe.Observation) erro
 	if err != nil || !plan.MayRefusePush(&seen.Snapshot) {
 		return err
 	}
-	seen.Snapshot.AsGoodAsPulled = paths.Set{}
+	seen.Snapshot.PlannedToPull = paths.Set{}
 	for _, c := range news.Snapshot.Changes {
-		seen.Snapshot.AsGoodAsPulled[c.Path] = !c.Entry.Exists()
+		seen.Snapshot.PlannedToPull[c.Path] = !c.Entry.Exists()
 	}
 	_, err = makePlan(ctx, seen, plan.AboutEntries)
 	return err
@@ -222,7 +221,7 @@ func (s *session) checkPush(ctx context.Context, news *observe.Observation) erro
 // takeRulesOf goes by the rules that a pull has brought, or on a dry run would have.
 func (s *session) takeRulesOf(pull plan.Plan) error {
 	if !s.task.DryRun {
-		return s.readRules(slices.Contains(s.report.Outcome().Deleted, ignore.File))
+		return s.readRules(s.report.Outcome().Deleted)
 	}
 	if pull.NewRules != nil {
 		rules := s.observer.Rules

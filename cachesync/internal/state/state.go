@@ -79,9 +79,9 @@ type Base struct {
 	Executable bool `json:"executable,omitempty"`
 	// Ignored says that the ignore rules have left the path out since.
 	Ignored bool `json:"ignored,omitempty"`
-	// IsCopy says that the file came with the bytes of another synced file, and so may be the
-	// new end of a move whose old end is deleted by a later sync.
-	IsCopy bool `json:"copy,omitempty"`
+	// CopiedAt is the Unix time at which the file came with the bytes of another synced file, if it
+	// did. It may be the new end of a move whose old end is deleted by a later sync.
+	CopiedAt int64 `json:"copiedAt,omitempty"`
 }
 
 // Exists reports whether b stands for a file at all.

@@ -24,10 +24,10 @@ type ignoreFile struct {
 	earlier ignore.Rules
 }
 
-// Steady implements [observe.Watch]. A file that vanishes, as in a git checkout, keeps its rules.
-func (all steadyRules) Steady(folder string, read ignore.Rules, state observe.FileState) (rules ignore.Rules, isKept bool) {
+// RulesToGoBy implements [observe.Watch]. A file that vanishes, as in a git checkout, keeps its rules.
+func (all steadyRules) RulesToGoBy(folder string, read ignore.Rules, state observe.FileState) (rules ignore.Rules, isKept bool) {
 	f := all[folder]
-	if f == nil && read.ID == "" {
+	if f == nil && state != observe.FilePresent {
 		return read, false
 	}
 	if f == nil {

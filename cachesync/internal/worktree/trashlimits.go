@@ -59,19 +59,29 @@ func (t *Trash) free(contents []Kept, bytes int64, spared string) (lost []string
 	for _, file := range contents {
 		lastRun[file.Path] = file.Run
 	}
-	isLast := func(file Kept) bool { return lastRun[file.Path] == file.Run }
+	// The files that a database had in one run go together, and are its last if any of them is.
+	groupOf := func(file Kept) string { return file.Run + "/" + paths.DatabaseOf(file.Path) }
+	lastGroups := paths.Set{}
+	for _, file := range contents {
+		if lastRun[file.Path] == file.Run {
+			lastGroups[groupOf(file)] = true
+		}
+	}
+	isLast := func(file Kept) bool { return lastGroups[groupOf(file)] }
 	older := slices.DeleteFunc(slices.Clone(contents), isLast)
 	last := slices.DeleteFunc(contents, func(file Kept) bool { return !isLast(file) || file.Run == spared })
 
+	begun := paths.Set{}
 	for _, file := range slices.Concat(older, last) {
-		if bytes <= 0 {
-			break
+		if bytes <= 0 && !begun[groupOf(file)] {
+			continue
 		}
 		if err := t.remove(file); err != nil {
 			return lost, err
 		}
+		begun[groupOf(file)] = true
 		bytes -= file.Size
-		if isLast(file) {
+		if lastRun[file.Path] == file.Run {
 			lost = append(lost, file.Path)
 		}
 	}
