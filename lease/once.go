@@ -55,13 +55,33 @@ func (l *Lease) RunOrStandBy(ctx context.Context, period string, wait time.Durat
 	case period == "" || len(period) > maxText:
 		return false, errors.New("lease: a period's name must be from 1 to 1,024 bytes")
 	}
-	hold, err := l.acquireForPeriod(ctx, period, time.Now().Add(wait))
-	if errors.Is(err, errDone) {
-		return false, nil
+	standByUntil := time.Now().Add(wait)
+	for try := 1; ; try++ {
+		hold, err := l.acquireForPeriod(ctx, period, standByUntil)
+		if errors.Is(err, errDone) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		ran, err := l.runForPeriod(ctx, hold, period, work)
+		if ran || err == nil || ctx.Err() != nil || !failure.MayPass(err) {
+			return ran, err
+		}
+		// The store has failed between the grant and the work.
+		pause := outagePauses.Delay(try)
+		if time.Until(standByUntil) <= pause {
+			return false, err
+		}
+		l.log.WarnContext(ctx, "the job could not be started; still standing by for "+l.title, "error", err.Error())
+		if err := pace.Sleep(ctx, pause); err != nil {
+			return false, err
+		}
 	}
-	if err != nil {
-		return false, err
-	}
+}
+
+// runForPeriod calls work unless the period is done, marks it if work succeeds, and releases the hold.
+func (l *Lease) runForPeriod(ctx context.Context, hold *Hold, period string, work func(context.Context, *Hold) error) (ran bool, err error) {
 	err = hold.run(ctx, func(working context.Context, hold *Hold) error {
 		// The holder before may have finished since the last look.
 		older, err := l.requireUndone(working, period)

@@ -2,7 +2,9 @@ package lease_test
 
 import (
 	"context"
+	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -104,6 +106,29 @@ func TestAStandbyWaitsOutAFailingBucketButNoRefusal(t *testing.T) {
 		require.ErrorIs(w, err, controlplane.ErrAccessDenied)
 		require.Zero(w, time.Since(began))
 	})
+}
+
+func TestAStandbyWaitsOutAnOutageThatBeginsAsItIsGrantedTheLease(t *testing.T) {
+	simulated(t, func(w world) {
+		process := faultstore.Open(w.Open(w.T), controlplane.Options{})
+		outage := sync.OnceFunc(func() { awayFor(process, 2*time.Minute) })
+		l := w.over(process.Provider(), lease.Options{Logger: slog.New(slog.NewTextHandler(onGrant(outage), nil))})
+		began := time.Now()
+		ran, err := l.RunOrStandBy(w.Context(), "monday", time.Hour, nothingToDo)
+		require.NoError(w, err, "an outage ended the wait")
+		require.True(w, ran)
+		require.GreaterOrEqual(w, time.Since(began), 2*time.Minute)
+	})
+}
+
+// onGrant is a log's destination that is called when the log tells of a grant.
+type onGrant func()
+
+func (call onGrant) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "acquired ") {
+		call()
+	}
+	return len(line), nil
 }
 
 func TestASuccessIsRecordedThroughAnOutageOfUpToTheTTLOrAMinute(t *testing.T) {

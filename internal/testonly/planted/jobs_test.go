@@ -28,6 +28,8 @@ var jobBugs = []bug{
 		"if errors.Is(c.requireNeeded(ctx), errDone) {", "if false {", leaseRule("TestAPeriodIsDoneEven"), "was called held"},
 	{"an outage ends a standby's wait", "lease/once.go",
 		"case c.standsBy() && failure.MayPass(err):", "case false:", leaseRule("TestAStandbyWaitsOut"), "an outage ended the wait"},
+	{"an outage just after the grant ends a standby's wait", "lease/once.go",
+		"time.Until(standByUntil) <= pause", "true", leaseRule("TestAStandbyWaitsOutAnOutage"), "an outage ended the wait"},
 	{"a success is not recorded through an outage", "lease/done.go",
 		"!time.Now().Before(giveUp)", "true", leaseRule("TestASuccessIsRecorded"), "whether the success was recorded"},
 	{"a success is dated by its host alone", "lease/done.go",
