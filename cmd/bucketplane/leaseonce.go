@@ -39,13 +39,13 @@ func (a *app) runOnce(ctx context.Context, f runFlags, j *job) error {
 	held, isHeld := errors.AsType[*lease.HeldError](err)
 	switch {
 	case ran:
-		return a.endPeriodicRun(ctx, j, now, err)
+		return a.endPeriodicRun(ctx, f, j, now, err)
 	case err == nil:
 		return a.skip(now, "done", "it has been done for the period "+now.Name())
 	case isHeld && ctx.Err() == nil:
 		return a.skipHeld(f, now, held.Status)
 	}
-	return err
+	return beforeTheWork{err}
 }
 
 // announceStandBy returns the lease's OnWait.
@@ -75,23 +75,38 @@ func inTheWay(now period.Period, holder lease.Status) string {
 }
 
 // endPeriodicRun follows a run. err is what the lease made of it.
-func (a *app) endPeriodicRun(ctx context.Context, j *job, now period.Period, err error) error {
+//
+// A line without a wait may have been written for an earlier release. So only one with a wait gets
+// a status of its own for an interrupted run, and a warning about a run that has succeeded.
+func (a *app) endPeriodicRun(ctx context.Context, f runFlags, j *job, now period.Period, err error) error {
 	if unrecorded, ok := errors.AsType[*period.UnrecordedError](err); ok {
 		say("warning: " + unrecorded.Error())
 	}
 	if err != nil {
 		j.keepReleasing(ctx, err)
 	}
-	switch {
-	case j.notRun != nil:
-	case a.json:
-		_ = writeJSON(os.Stderr, periodicResult{runResult: j.result(), Period: now.Name()}) // the command's status matters more
-	case j.exitCode() != 0: // cron reports no status, and the command may have printed nothing
-		say(fmt.Sprintf("the period %s is not done: the run ended with status %d", now.Name(), j.exitCode()))
-	case errors.Is(err, errCommandFailed):
-		say(fmt.Sprintf("the period %s is not done: the run was interrupted", now.Name()))
+	if j.notRun != nil {
+		return j.end()
 	}
-	return j.end()
+
+	result, hasWait := j.result(), f.standBy() > 0
+	interrupted := result.ExitCode == 0 && errors.Is(err, errCommandFailed)
+	switch {
+	case interrupted:
+		say(fmt.Sprintf("the period %s is not done: the run was interrupted", now.Name()))
+	case result.ExitCode != 0 && !a.json: // cron reports no status, and the command may have printed nothing
+		say(fmt.Sprintf("the period %s is not done: the run ended with status %d", now.Name(), result.ExitCode))
+	case result.ExitCode == 0 && j.outcome.LeftRunning && hasWait:
+		say("warning: the command exited with 0 but left processes running, which were sent SIGTERM; if they are part of the job, end its script with wait")
+	}
+	if a.json {
+		_ = writeJSON(os.Stderr, periodicResult{runResult: result, Period: now.Name()}) // the command's status matters more
+	}
+	end := j.end()
+	if interrupted && hasWait && !result.Lost {
+		return exit{status: exitFor(ctx, err).status} // which is the signal's
+	}
+	return end
 }
 
 // skipHeld ends a run that has left its period to a holder. That is healthy only if the holder

@@ -151,7 +151,7 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 
 	hold, err := a.acquire(ctx, f)
 	if err != nil {
-		return err
+		return beforeTheWork{err}
 	}
 	j.run(ctx, hold)
 	if err := hold.Release(ctx); err != nil {

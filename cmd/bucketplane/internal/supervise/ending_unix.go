@@ -13,6 +13,8 @@ import (
 const (
 	// lookEvery is how often a group that is ending is looked at. Only the command's own end is reported to us.
 	lookEvery = 20 * time.Millisecond
+	// settleLimit is how long a group may take to follow its command unasked, as a tee of its output does.
+	settleLimit = 250 * time.Millisecond
 	// killLimit is how long SIGKILL may take.
 	killLimit = 5 * time.Second
 )
@@ -44,6 +46,9 @@ func (g *group) kill() {
 
 // clear ends what the command left behind.
 func (g *group) clear(ctx context.Context) {
+	if g.killAt.IsZero() {
+		g.result.LeftRunning = !g.settles(ctx)
+	}
 	if !g.exists() {
 		return
 	}
@@ -69,6 +74,16 @@ func (g *group) clear(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// settles reports whether the group ends by itself within a moment. It does not wait once ctx has ended.
+func (g *group) settles(ctx context.Context) bool {
+	for giveUp := time.Now().Add(settleLimit); g.running(); time.Sleep(lookEvery) {
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return false
+		}
+	}
+	return true
 }
 
 func (g *group) exists() bool { return !errors.Is(syscall.Kill(-g.id, 0), syscall.ESRCH) }

@@ -41,6 +41,8 @@ type Result struct {
 	Status int
 	// TimedOut says that it was still running after its Timeout.
 	TimedOut bool
+	// LeftRunning says that some of its group outlasted it, although no timeout or loss had come.
+	LeftRunning bool
 	// Killed says that some of its group was still running when the grace ended.
 	Killed bool
 }

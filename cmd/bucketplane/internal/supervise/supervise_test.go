@@ -108,7 +108,7 @@ func TestLeftoversEndWithTheCommand(t *testing.T) {
 	c, note := script(t, 50*time.Millisecond, `trap "" TERM; sleep 60 & echo $! > "$NOTE"`)
 	result, err := c.Run(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, supervise.Result{Killed: true}, result)
+	assert.Equal(t, supervise.Result{LeftRunning: true, Killed: true}, result)
 	assert.False(t, rig.Running(awaitPID(t, note)))
 }
 
@@ -131,7 +131,7 @@ func TestTheContextsEndCutsAGraceShort(t *testing.T) {
 	}{
 		"before it has begun":     {`trap "" TERM; echo $$ > "$NOTE"; exec sleep 20`, 0},
 		"after the timeout":       {`trap 'trap "" TERM; echo $$ > "$NOTE"; exec sleep 20' TERM; sleep 20 & wait`, time.Second},
-		"after the command's end": {`trap "" TERM; sh -c 'sleep 0.2; echo $$ > "$NOTE"; exec sleep 20' &`, 0},
+		"after the command's end": {`trap "" TERM; sh -c 'sleep 0.5; echo $$ > "$NOTE"; exec sleep 20' &`, 0},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
