@@ -25,7 +25,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 
-.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory planted fuzz servers bench
+.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted fuzz servers bench
 .NOTPARALLEL:
 
 # The race detector makes tests several times as slow. So the packages with sweeps and
@@ -33,7 +33,7 @@ export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 # The tests of the command, and the stories, drive programs that it would not see.
 # The packages that wait longest come first. The command's tests start dozens of processes at
 # once, so they do not run beside other packages whose leases must be renewed in real time.
-SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog ./replica
+SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog ./replica ./sqlitedb
 DRIVING  := ./cmd/bucketplane ./internal/testonly/project
 TEST     := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
@@ -73,18 +73,19 @@ dist:
 model:
 	sh internal/testonly/model/check.sh
 
-torture: race simulation histories story kvstory planted fuzz
+torture: race simulation histories story kvstory dbstory planted fuzz
 
 simulation:
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./replica
+	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^(TestSimulation|TestGeneratedSQL.*)$$' ./sqlitedb
 	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
 
 kvstory: $(MINISTACK)/installed
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags kvstory ./kvstory
 
-histories story: $(MINISTACK)/installed
+histories story dbstory: $(MINISTACK)/installed
 	BUCKETPLANE_TORTURE=1 go -C $(LAB) test -count=1 -timeout 60m -v ./$@
 
 planted: $(MINISTACK)/installed

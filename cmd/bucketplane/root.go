@@ -67,7 +67,7 @@ or fenced; 128+n signal n.`,
 	flags.BoolVar(&a.verbose, "verbose", false, "say on stderr what is happening, retries and waits included")
 	flags.IntVar(&a.unknownStatus, "unknown-exit-code", 0, "the exit status `N` if a write failed and may have landed all the same (default 1)")
 
-	addGroup(root, "One writer at a time:", a.lease(), a.log())
+	addGroup(root, "One writer at a time:", a.db(), a.lease(), a.log())
 	addGroup(root, "Files:", a.sync(), a.pull(), a.push(), a.status(), a.restore(), a.repair())
 	addGroup(root, "Records:", a.get(), a.put(), a.rm(), a.ls(), a.namespaces())
 	addGroup(root, "Checks and help:", a.doctor())

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -49,7 +50,7 @@ func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-count=1", "-failfast", "-timeout=5m", "-run", c.run, c.pkg)
 	cmd.Dir = filepath.Join(root, c.module)
 	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
-	if (c == simulation || c == logSimulation || c == replicaSimulation) && overlay != "" { // it stops at the first violation
+	if slices.Contains([]check{simulation, logSimulation, replicaSimulation, databaseSimulation}, c) && overlay != "" { // it stops at the first violation
 		cmd.Env = append(cmd.Env, "BUCKETPLANE_TORTURE=1")
 	}
 	return cmd.CombinedOutput()

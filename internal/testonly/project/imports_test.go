@@ -16,7 +16,7 @@ const (
 
 // layers lists every public package. Each may depend only on those in later layers.
 var layers = [][]string{
-	{"cmd/bucketplane"}, {"replica"}, {"anystore"}, {"conformance"}, {"conformance/faultstore"}, {"cachesync"}, {"migrate"}, {"commitlog"}, {"lease"},
+	{"cmd/bucketplane"}, {"sqlitedb"}, {"replica"}, {"anystore"}, {"conformance"}, {"conformance/faultstore"}, {"cachesync"}, {"migrate"}, {"commitlog"}, {"lease"},
 	{"s3store", "gcsstore", "localstore"}, {"controlplane"}, {"controlplane/driver"}, {"capability"},
 }
 
@@ -57,6 +57,7 @@ func TestEachSDKIsLinkedOnlyWhereItIsNeeded(t *testing.T) {
 		"github.com/aws/":       {"s3store", "anystore", "cmd/bucketplane"},
 		"cloud.google.com/":     google,
 		"google.golang.org/":    google,
+		"github.com/ncruces/":   {"sqlitedb", "cmd/bucketplane"},
 		"github.com/fsouza/":    {},
 		"github.com/stretchr":   {},
 		"internal/testonly/rig": {},

@@ -4,6 +4,7 @@
 package storm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -39,17 +40,19 @@ type Plan struct {
 	Lasts time.Duration
 	// PageSize is that of the bucket's listings.
 	PageSize int
+	// Seeds and TortureSeeds are how many are played; 300 and 100,000 by default.
+	Seeds, TortureSeeds uint64
 	// MustHappen names the events, beyond the faults, without which a run proves too little.
 	MustHappen []string
 	// Simulate plays one seed, and returns when its goroutines have.
 	Simulate func(*Storm)
 }
 
-// Run plays 300 seeds, or 100,000 with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
+// Run plays the usual seeds, or more with BUCKETPLANE_TORTURE, or the one in BUCKETPLANE_SEED.
 // It stops at the first violation, and prints that seed's history.
 func Run(t *testing.T, plan Plan) {
 	mustHappen := slices.Concat(faultNames(), []string{"crash", "pause"}, plan.MustHappen)
-	EachSeed(t, 300, 100_000, mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
+	EachSeed(t, cmp.Or(plan.Seeds, 300), cmp.Or(plan.TortureSeeds, 100_000), mustHappen, func(t *testing.T, seed uint64) map[string]int { return play(t, plan, seed) })
 }
 
 // EachSeed is [Run] for a simulation that has a world of its own, and its own numbers of

@@ -45,6 +45,7 @@ func TestBench(t *testing.T) {
 		{"cost", benchCost},
 		{"log", benchLog},
 		{"replica", benchReplica},
+		{"database", benchDatabase},
 		{"sync", benchSync},
 		{"change", benchChange},
 		{"release", benchRelease},

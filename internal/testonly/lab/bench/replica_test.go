@@ -243,16 +243,19 @@ func far(t *testing.T, site *rig.Site) *controlplane.Datastore {
 	})
 }
 
-// timeToDownload returns how long it takes to stream a log's snapshot into w.
-func timeToDownload(t *testing.T, d *controlplane.Datastore, name string, w io.Writer) time.Duration {
+// timeToDownloadLog returns how long it takes to read a log's snapshot, and the entries after it.
+func timeToDownloadLog(t *testing.T, d *controlplane.Datastore, name string) time.Duration {
 	log, err := commitlog.New(d.Provider(), name, commitlog.Options{})
 	require.NoError(t, err)
 	start := time.Now()
-	_, state, err := log.OpenSnapshot(t.Context())
+	index, state, err := log.OpenSnapshot(t.Context())
 	require.NoError(t, err)
 	defer state.Close()
-	_, err = io.Copy(w, state)
+	_, err = io.Copy(io.Discard, state)
 	require.NoError(t, err)
+	for _, err := range log.Entries(t.Context(), index) {
+		require.NoError(t, err)
+	}
 	return time.Since(start)
 }
 
@@ -268,7 +271,7 @@ func benchNewHost(t *testing.T, table *table) {
 	var downloads, starts []time.Duration
 	var grown int64
 	for range 3 {
-		downloads = append(downloads, timeToDownload(t, far(t, site), "machine", io.Discard))
+		downloads = append(downloads, timeToDownloadLog(t, far(t, site), "machine"))
 		grown = max(grown, heapGrowth(func() {
 			start := time.Now()
 			host := runNode(t, far(t, site), replica.Options{}, 0)
