@@ -7,22 +7,22 @@ func databaseRule(run string) check { return check{"regression test", ".", "./sq
 func init() { bugs = append(bugs, databaseBugs...) }
 
 const (
-	stateFolder      = "sqlitedb/internal/state/"
+	machineFolder    = "sqlitedb/internal/state/"
 	connectionFolder = "sqlitedb/internal/connection/"
 	returnedEarly    = "has returned before what it rests on was committed"
 )
 
 // databaseBugs each remove one of the rules of package sqlitedb.
 var databaseBugs = []bug{
-	{"database: a command is applied to any state", stateFolder + "machine.go",
+	{"database: a command is applied to any state", machineFolder + "machine.go",
 		"if err != nil || header.Base != m.committed.ID {", "if err != nil {", databaseSimulation, "VIOLATION"},
 	{"database: a state's id is a counter", connectionFolder + "vfs.go",
 		"state.State{ID: state.NewID(), File: f.draft}", "state.State{ID: state.ID{f.view.ID[0] + 1}, File: f.draft}", databaseSimulation, "VIOLATION"},
-	{"database: a commit returns before it is in the bucket", stateFolder + "transaction.go",
+	{"database: a commit returns before it is in the bucket", machineFolder + "transaction.go",
 		"	select {\n	case <-g.done:", "	select {\n	default:\n		return nil\n	case <-g.done:", databaseSimulation, "was acknowledged, and is missing"},
-	{"database: a transaction that changed nothing does not wait for its base", stateFolder + "transaction.go",
+	{"database: a transaction that changed nothing does not wait for its base", machineFolder + "transaction.go",
 		"	if t.below == nil {", "	if true {", databaseRule("TestNothingReturnsOrIsSeenBefore"), returnedEarly},
-	{"database: a transaction that changed nothing does not confirm", stateFolder + "transaction.go",
+	{"database: a transaction that changed nothing does not confirm", machineFolder + "transaction.go",
 		"t.pipeline.node.Read(ctx,", "t.pipeline.node.ReadStale(ctx,", databaseRule("TestALeaderThatWasReplaced/a_write_that_changes_nothing"), "answered from an old state"},
 	{"database: a statement that failed does not confirm", connectionFolder + "session.go",
 		"s.settle(ctx, kind == rollsBack)", "s.settle(ctx, kind == rollsBack || err != nil)", databaseRule("TestALeaderThatWasReplaced/a_write_that_fails"), "answered from an old state"},
@@ -36,7 +36,7 @@ var databaseBugs = []bug{
 		"(f.cached != nil && *f.cached == f.view.ID) {", "true {", databaseRule("TestAConnectionForgets/pages"), `expected: "1"`},
 	{"database: a connection keeps a schema that was discarded", connectionFolder + "session.go",
 		"(s.unsettled || cookie != s.schemaCookie)", "cookie != s.schemaCookie", databaseRule("TestASchemaThatWasDiscarded"), `expected: "1"`},
-	{"database: another command keeps what is staged", stateFolder + "machine.go",
+	{"database: another command keeps what is staged", machineFolder + "machine.go",
 		"	if err != nil || header.Base != m.committed.ID {\n", "	if err != nil || header.Base != m.committed.ID {\n		m.staged, staged = staged, State{}\n",
 		check{"regression test", ".", "./sqlitedb/internal/state", "TestACommandCountsOnly"}, `actual  : "imported"`},
 }
