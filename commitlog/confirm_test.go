@@ -122,7 +122,7 @@ func TestConfirmSharesNoReadThatWasSentBeforeIt(t *testing.T) {
 		w.succeed()
 		late := w.beginConfirm(writer)
 		close(answer)
-		<-early // either answer is true
+		require.NoError(w, <-early, "it began before the successor")
 		require.ErrorIs(w, <-late, commitlog.ErrFenced)
 	})
 }

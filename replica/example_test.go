@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
@@ -71,9 +72,9 @@ func Example_underFaults() {
 			log.Fatal(err)
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		ended := make(chan error)
-		go func() { ended <- node.Run(ctx) }()
-		return node, machine, func() { cancel(); <-ended }
+		var running sync.WaitGroup
+		running.Go(func() { _ = node.Run(ctx) }) // if it fails, so do the proposals
+		return node, machine, func() { cancel(); running.Wait() }
 	}
 
 	// Each host asks again for all the tickets of the one before, and for three more.

@@ -106,6 +106,28 @@ func TestNothingReturnsOrIsSeenBeforeItIsCommitted(t *testing.T) {
 	})
 }
 
+func TestAWritingQueryIsCommittedBeforeItsFirstRow(t *testing.T) {
+	simulated(t, func(w *world) {
+		h := w.leader("CREATE TABLE t(v)")
+		release := h.holdWrites()
+		gotRow := make(chan struct{}, 1)
+		queried := begin(func() error {
+			rows, err := h.SQL().QueryContext(w.Context(), "INSERT INTO t VALUES (1), (2) RETURNING v")
+			if err != nil {
+				return err
+			}
+			if rows.Next() {
+				gotRow <- struct{}{}
+			}
+			return rows.Close()
+		})
+		require.Empty(w, gotRow, "its row was returned before its commit")
+		release()
+		require.NoError(w, <-queried)
+		require.Len(w, gotRow, 1)
+	})
+}
+
 func TestALeaderThatWasReplacedAcknowledgesNothingAndClaimsNothing(t *testing.T) {
 	for name, script := range map[string]string{
 		"a write":                      "INSERT INTO t VALUES (3)",
@@ -293,5 +315,34 @@ func TestRowsThatAreOpenDoNotGoOnIntoADiscardedState(t *testing.T) {
 		require.Error(w, w.try(conn, "UPDATE t SET v = 'lost'"))
 		require.False(w, rows.Next())
 		require.Error(w, rows.Err())
+	})
+}
+
+func TestAReadOnlyTransactionIsCurrentThoughPreparingItsFirstQueryReadsTheFile(t *testing.T) {
+	simulated(t, func(w *world) {
+		leader := w.leader("CREATE VIRTUAL TABLE notes USING fts5(body)")
+		follower := w.follower()
+		w.exec(leader.SQL(), "INSERT INTO notes VALUES ('tea')")
+		tx := w.tx(follower.SQL(), &sql.TxOptions{ReadOnly: true})
+		w.requireRows(tx, "SELECT count(*) FROM notes", "1")
+		require.NoError(w, tx.Commit())
+	})
+}
+
+func TestRowsLeftOpenAtARollbackShowNoStateThatMayBeDiscarded(t *testing.T) {
+	simulated(t, func(w *world) {
+		h := w.leader("CREATE TABLE t(v); INSERT INTO t VALUES (1)")
+		h.holdWrites()
+		w.beginExec(h.SQL(), "INSERT INTO t VALUES ('on its way')")
+		conn := w.conn(h.SQL())
+		w.exec(conn, "BEGIN IMMEDIATE")
+		rows, err := conn.QueryContext(w.Context(), "SELECT * FROM t")
+		require.NoError(w, err)
+		defer rows.Close()
+		require.True(w, rows.Next())
+		w.exec(conn, "ROLLBACK")
+		_, err = query(w.Context(), conn, "SELECT * FROM t")
+		require.ErrorContains(w, err, "rolled back")
+		require.False(w, rows.Next())
 	})
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // Import makes an ordinary SQLite file the database, all or nothing, with what its -wal file
-// holds. The file is not changed, and may be in use. It must pass SQLite's integrity_check, and
-// may be of just under 64 GiB.
+// holds. The file is not changed, and may be in use. It must pass SQLite's integrity_check, be
+// in UTF-8, and have no virtual tables but of FTS5 and R*Tree. It may be of just under 64 GiB.
 //
 // It is a write, so this host must lead. A database that has a table, or anything else in its
 // schema, gives [controlplane.ErrConflict].

@@ -93,6 +93,14 @@ func TestAFileThatCannotBeImportedIsNamedWithItsCauseAndChangesNothing(t *testin
 			require.ErrorContains(w, err, says)
 			require.ErrorContains(w, err, "bad.db")
 		}
+		for says, script := range map[string]string{
+			"must be in UTF-8":     "PRAGMA encoding='UTF-16'; CREATE TABLE t(v)",
+			"no such module: fts4": "CREATE TABLE t(v); PRAGMA writable_schema=ON; INSERT INTO sqlite_schema VALUES ('table', 'old', 'old', 0, 'CREATE VIRTUAL TABLE old USING fts4(v)')",
+		} {
+			unusable := filepath.Join(w.TempDir(), "unusable.db")
+			w.exec(plain(w.T, unusable), script)
+			require.ErrorContains(w, h.Import(w.Context(), unusable), says)
+		}
 		require.ErrorIs(w, h.Import(w.Context(), path+".typo"), fs.ErrNotExist)
 		require.ErrorContains(w, h.Import(w.Context(), w.TempDir()), "not a regular file")
 		require.Empty(w, h.exportedBytes())

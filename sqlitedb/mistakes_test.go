@@ -23,6 +23,7 @@ func TestSettingsThatWouldLoseACommitHaveNoEffect(t *testing.T) {
 	simulated(t, func(w *world) {
 		h := w.leader("CREATE TABLE t(v UNIQUE)")
 		conn, follower := w.conn(h.SQL()), w.follower()
+		w.requireRows(follower.SQL(), "PRAGMA journal_mode", "delete")
 		w.exec(follower.SQL(), "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA busy_timeout=5000")
 		w.exec(conn, "PRAGMA journal_mode=OFF; PRAGMA main.locking_mode=EXCLUSIVE; PRAGMA cache_size=1")
 		w.requireRows(conn, "SELECT * FROM pragma_journal_mode, pragma_locking_mode", "delete,normal")
@@ -56,7 +57,7 @@ func TestJSONFullTextSearchAndOtherPageSizesWork(t *testing.T) {
 			w.requireRows(follower.SQL(), "SELECT body ->> 'drink', page_size FROM notes('tea'), pragma_page_size", "green tea,"+size)
 			require.Equal(w, leader.exportedBytes(), follower.exportedBytes())
 		}
-		w.exec(leader.SQL(), "PRAGMA optimize=0x10002")
+		w.requireRows(leader.SQL(), "PRAGMA optimize=0x10002", "")
 		w.requireRows(follower.exported(), "SELECT count(*) > 0 FROM sqlite_stat1", "1")
 	})
 }
@@ -68,6 +69,18 @@ func TestStaleOnlyReads(t *testing.T) {
 		tx := w.tx(h.Stale(), nil)
 		w.requireRows(tx, "SELECT count(*) FROM t", "0")
 		require.NoError(w, tx.Commit())
+	})
+}
+
+func TestAWriteOnAReadOnlyHostIsRefusedThoughNobodyLeads(t *testing.T) {
+	simulated(t, func(w *world) {
+		db, err := sqlitedb.Open(w.Context(), w.bucket.Provider(), name, sqlitedb.Options{Options: replica.Options{ReadOnly: true}})
+		require.NoError(w, err)
+		defer db.Close()
+		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+		defer cancel()
+		_, err = db.SQL().ExecContext(ctx, "CREATE TABLE t(v)")
+		require.ErrorIs(w, err, replica.ErrNotLeader)
 	})
 }
 
@@ -124,12 +137,26 @@ func TestATransactionThatSQLiteHasRolledBackCommitsNothingMore(t *testing.T) {
 	})
 }
 
-func TestAScriptThatFailsLeavesNoTransactionInThePool(t *testing.T) {
+func TestAFailureLeavesNoTransactionInThePool(t *testing.T) {
 	simulated(t, func(w *world) {
 		h := w.leader("CREATE TABLE t(v)")
 		require.ErrorContains(w, w.try(h.SQL(), "BEGIN; INSERT INTO t VALUES (1); INSERT INTO typo VALUES (1); COMMIT"), "no such table")
 		w.exec(h.SQL(), "INSERT INTO t VALUES (2)")
-		w.requireRows(w.follower().SQL(), "SELECT * FROM t", "2")
+
+		conn := w.conn(h.SQL())
+		w.exec(conn, "BEGIN IMMEDIATE")
+		require.Error(w, w.try(conn, "INSERT INTO typo VALUES (1)"))
+		require.NoError(w, conn.Close())
+		result, err := h.SQL().ExecContext(w.Context(), "BEGIN; INSERT INTO t VALUES (3); COMMIT")
+		require.NoError(w, err)
+		id, err := result.LastInsertId()
+		require.NoError(w, err)
+		require.EqualValues(w, 2, id)
+
+		for _, statement := range []string{"BEGIN", "INSERT INTO t VALUES (4)", "ROLLBACK"} { // as a migration tool may
+			w.exec(h.SQL(), statement)
+		}
+		w.requireRows(w.follower().SQL(), "SELECT * FROM t", "2 3")
 	})
 }
 
@@ -191,7 +218,7 @@ func (w *world) scribble(command string) {
 	_, err = node.Propose(ctx, []byte(command))
 	require.NoError(w, err)
 	stop()
-	<-ended
+	require.ErrorIs(w, <-ended, context.Canceled)
 }
 
 func TestALogThatIsNoDatabaseOrIsOfANewerVersionIsNotOpened(t *testing.T) {

@@ -228,11 +228,17 @@ func (b *bank) write(random *rand.Rand) {
 	}
 }
 
-// inTransaction runs statements one by one, with pauses between them, or as one script.
+// inTransaction runs statements as one script, through BeginTx, or one by one on a connection.
 func inTransaction(ctx context.Context, h *branch, random *rand.Rand, statements ...string) error {
-	if random.IntN(2) == 0 {
+	switch random.IntN(3) {
+	case 0:
 		_, err := h.SQL().ExecContext(ctx, "BEGIN IMMEDIATE;"+strings.Join(statements, ";")+";COMMIT")
 		return err
+	case 1:
+		return withTx(ctx, h.SQL(), nil, func(tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, strings.Join(statements, ";"))
+			return err
+		})
 	}
 	conn, err := h.SQL().Conn(ctx)
 	if err != nil {
@@ -247,6 +253,20 @@ func inTransaction(ctx context.Context, h *branch, random *rand.Rand, statements
 		time.Sleep(storm.Between(random, 0, 10*time.Millisecond))
 	}
 	return nil
+}
+
+// withTx gives the transaction a context that never ends. When one does, database/sql waits on a
+// mutex, where fake time would stop.
+func withTx(ctx context.Context, pool *sql.DB, o *sql.TxOptions, work func(*sql.Tx) error) error {
+	tx, err := pool.BeginTx(context.WithoutCancel(ctx), o)
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		_ = tx.Rollback() // the failure is what counts
+		return err
+	}
+	return tx.Commit()
 }
 
 // checkFailure holds that no fault makes SQLite see damage, and reports whether err is nil.
@@ -330,10 +350,30 @@ func (b *bank) read(random *rand.Rand) {
 		pool, event, required = h.Stale(), "stale read", nil
 	}
 	var k books
-	if b.checkFailure(h, k.scan(pool.QueryRowContext(ctx, audit))) {
+	var err error
+	if random.IntN(2) == 0 {
+		err = k.scan(pool.QueryRowContext(ctx, audit))
+	} else {
+		err = withTx(ctx, pool, &sql.TxOptions{ReadOnly: true}, func(tx *sql.Tx) error { return b.auditTwice(ctx, h, tx, &k) })
+	}
+	if b.checkFailure(h, err) {
 		b.Note(h.name, event, k.numbers)
 		b.witness(h.name, k, required)
 	}
+}
+
+// auditTwice holds that a transaction which reads keeps one state, while others commit.
+func (b *bank) auditTwice(ctx context.Context, h *branch, tx *sql.Tx, k *books) error {
+	var again books
+	if err := k.scan(tx.QueryRowContext(ctx, audit)); err != nil {
+		return err
+	}
+	time.Sleep(200 * time.Millisecond)
+	err := again.scan(tx.QueryRowContext(ctx, audit))
+	if err == nil && again != *k {
+		b.Violate(h.name, fmt.Sprintf("a reader saw %+v, and then %+v", *k, again))
+	}
+	return err
 }
 
 // operate releases the lease by force, so that leaders overlap.

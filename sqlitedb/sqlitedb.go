@@ -20,7 +20,7 @@ import (
 type Options struct {
 	replica.Options
 	// Dir is the folder for this host's copy, which is created if need be; the system's temporary
-	// folder by default. It needs room for twice the database, and three times during an import.
+	// folder by default. It needs room for twice the database, and four times for an import or a VACUUM.
 	// Nothing in it is used again after a restart, and several databases may share it.
 	Dir string
 }
@@ -63,7 +63,7 @@ func open(ctx context.Context, p controlplane.Provider, name string, o Options, 
 		return nil, errors.Join(err, scratch.Close())
 	}
 	pipeline := state.NewPipeline(d.node, d.machine, limits)
-	connector := connection.Connector{Node: d.node, Machine: d.machine, Pipeline: pipeline, NewDisk: newDisk}
+	connector := connection.Connector{Node: d.node, Machine: d.machine, Pipeline: pipeline, NewDisk: newDisk, ReadOnly: o.ReadOnly}
 	d.latest = newPool(connector)
 	connector.Stale = true
 	d.stale = newPool(connector)
@@ -71,7 +71,7 @@ func open(ctx context.Context, p controlplane.Provider, name string, o Options, 
 	stopNode := run(context.WithoutCancel(ctx), d.node)
 	d.close = sync.OnceValue(func() error {
 		failure := stopNode()
-		pipeline.Wait()
+		pipeline.Close()
 		return errors.Join(failure, d.latest.Close(), d.stale.Close(), scratch.Close())
 	})
 	if err := d.node.ReadStale(ctx, func() error { return nil }); err != nil {
@@ -110,9 +110,11 @@ func newPool(connector connection.Connector) *sql.DB {
 // SQL returns the database. It is linearizable: a read, on any host, sees every commit that had
 // returned before it began, and for that it asks the bucket as [replica.Node.Read] does.
 //
-// A write on a host that does not lead gives a [*replica.NotLeaderError]. A commit, or a statement
-// outside a transaction, that fails is not committed, unless its error matches
-// [controlplane.ErrOutcomeUnknown]. One that matches [controlplane.ErrConflict] can be run again.
+// A write on a host that does not lead gives a [*replica.NotLeaderError]. A commit that fails is not
+// committed, unless its error matches [controlplane.ErrOutcomeUnknown], and after
+// [controlplane.ErrConflict] it can be run again. Outside a transaction each statement is a commit,
+// so those of a script before a failure stay, and a writing query is committed once QueryContext
+// has returned, whatever its rows or a Scan then say.
 // A transaction that changes over 256 MiB, after compression, gives [controlplane.ErrTooLarge].
 //
 // One write transaction runs at a time, and BeginTx begins one unless it is ReadOnly. Its context

@@ -61,15 +61,18 @@ func TestAScriptIsOneTransactionWhateverItSays(t *testing.T) {
 	dump := "\ufeffPRAGMA foreign_keys=OFF;\r\nBEGIN TRANSACTION;\r\nCREATE TABLE lines(o REFERENCES orders);\r\nINSERT INTO lines VALUES(1);\r\n" +
 		"CREATE TABLE orders(id INTEGER PRIMARY KEY);\r\nINSERT INTO orders VALUES(1);\r\nCOMMIT;\r\n"
 	require.Equal(t, outcome{}, start(t, url, "db", "exec", "shop").finish(dump))
-	succeed(t, url, "db", "exec", "shop", "vacuum;")
+	succeed(t, url, "db", "exec", "shop", "vacuum; -- tidy")
 
 	for script, says := range map[string]string{
-		"INSERT INTO orders VALUES (2); COMMIT; INSERT INTO typo VALUES (1)": "no such table: typo",
-		"INSERT INTO orders VALUES (2); ROLLBACK":                            "nothing was committed",
-		"INSERT OR FAIL INTO orders VALUES (2), (1)":                         "UNIQUE",
-		"INSERT INTO orders VALUES (2); DELETE FROM orders":                  "FOREIGN KEY",
-		"INSERT INTO orders VALUES (2); VACUUM":                              "within a transaction",
-		"INSERT INTO orders VALUES (2); SELECT zeroblob(300000000) || 'x'":   "256 MB",
+		"INSERT INTO orders VALUES (2); COMMIT; INSERT INTO typo VALUES (1)":           "no such table: typo",
+		"BEGIN; INSERT INTO orders VALUES (2);":                                        "BEGIN with no COMMIT",
+		"INSERT INTO orders VALUES (2);\n\nPRAGMA foreign_keys=OFF; DROP TABLE orders": "line 3: PRAGMA foreign_keys=OFF does nothing",
+		"INSERT INTO orders VALUES (?)":                                                "has a parameter",
+		"INSERT INTO orders VALUES (2); ROLLBACK":                                      "nothing was committed",
+		"INSERT OR FAIL INTO orders VALUES (2), (1)":                                   "UNIQUE",
+		"INSERT INTO orders VALUES (2); DELETE FROM orders":                            "FOREIGN KEY",
+		"INSERT INTO orders VALUES (2); VACUUM":                                        "within a transaction",
+		"INSERT INTO orders VALUES (2); SELECT zeroblob(300000000) || 'x'":             "256 MB",
 	} {
 		requireExit(t, run(t, url, "db", "exec", "shop", script), 1, says)
 	}

@@ -20,7 +20,8 @@ func (a *app) dbExec() *cobra.Command {
 		Short: "Run SQL as one transaction",
 		Long: `Take the database's lease, run SQL, or else stdin, as one transaction, and release the
 lease. A new name makes a new database. The script's own BEGIN and COMMIT are passed
-over, so it may be a dump. It prints no rows: use db query for those.
+over, so it may be a dump. Foreign keys are enforced, unless it begins with
+PRAGMA foreign_keys=OFF, as a dump should. It prints no rows: use db query for those.
 
 A service that has the database open holds its lease, and the exit status is then 4.`,
 		Example: `  bucketplane db exec shop "UPDATE orders SET item = 'coffee'"

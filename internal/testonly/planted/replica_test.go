@@ -40,7 +40,7 @@ var replicaBugs = []bug{
 	{"replica: a read shares an earlier request", "replica/read.go",
 		"c.wanted = c.begun + 1", "c.wanted = c.succeeded + 1", replicaRule("TestAReadSharesNoRequest"), `text:"a"`},
 	{"replica: another entry does not drop an unfinished command", "replica/pieces.go",
-		"continues := e.id == p.id && int(e.piece) == len(p.gathered)", "continues := true", replicaRule("TestAnyOtherEntryDrops"), "Error Trace"},
+		"continues := e.id == p.id && int(e.piece) == len(p.gathered)", "continues := true", replicaRule("TestAnyOtherEntryDrops"), "expected: []string"},
 	{"replica: a snapshot is taken inside a command", "replica/compaction.go",
 		"torn || n.pieces.unfinished() ||", "torn ||", replicaSimulation, "VIOLATION"},
 	{"replica: a snapshot is restored that is not ahead", "replica/restore.go",

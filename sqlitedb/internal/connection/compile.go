@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/util/sql3util"
 )
 
 // statementKind says which state a statement needs.
@@ -17,7 +18,7 @@ const (
 	reads               statementKind = iota // the latest that is committed
 	writes                                   // the turn to write
 	controlsTransaction                      // none of its own: a deferred BEGIN, a COMMIT or a savepoint
-	rollsBack                                // none at all
+	claimsNothing                            // none at all: a ROLLBACK, or the end of a query
 )
 
 // innerStatement is what SQLite's own driver prepares.
@@ -32,16 +33,17 @@ type innerStatement interface {
 
 // compilation is a statement that is ready to run on one schema.
 type compilation struct {
-	inner       innerStatement
-	kind        statementKind
-	control     string // BEGIN, COMMIT or ROLLBACK, if it is one of those
-	schemaEpoch int64
+	inner            innerStatement
+	kind             statementKind
+	control          string // BEGIN, COMMIT or ROLLBACK, if it is one of those
+	dropsForeignKeys bool   // it asks SQLite not to enforce them
+	schemaEpoch      int64
 }
 
 var errOtherFile = errors.New("a replicated database has no other files, so ATTACH and VACUUM INTO are refused: use Export")
 
 // authorize is told of each thing that a statement does, as that is compiled.
-func (s *session) authorize(action sqlite3.AuthorizerActionCode, first, _, _, _ string) sqlite3.AuthorizerReturnCode {
+func (s *session) authorize(action sqlite3.AuthorizerActionCode, first, second, _, _ string) sqlite3.AuthorizerReturnCode {
 	switch {
 	case action == sqlite3.AUTH_ATTACH:
 		// VACUUM attaches a temporary database with no name while it runs. In a statement that is
@@ -56,6 +58,11 @@ func (s *session) authorize(action sqlite3.AuthorizerActionCode, first, _, _, _ 
 		s.compiling.control = first
 	case action == sqlite3.AUTH_SAVEPOINT:
 		s.compiling.kind = controlsTransaction
+	case action == sqlite3.AUTH_PRAGMA && strings.EqualFold(first, "optimize"):
+		s.compiling.kind = writes // which SQLite finds out only as it runs
+	case action == sqlite3.AUTH_PRAGMA && strings.EqualFold(first, "foreign_keys"):
+		enforced, _ := sql3util.ParseBool(second)
+		s.compiling.dropsForeignKeys = second != "" && !enforced
 	}
 	return sqlite3.AUTH_OK
 }
@@ -74,7 +81,7 @@ func (s *session) compile(ctx context.Context, text string) (*compilation, error
 	case !c.inner.ReadOnly():
 		c.kind = writes
 	case c.control == "ROLLBACK":
-		c.kind = rollsBack
+		c.kind = claimsNothing
 	}
 	return c, nil
 }
@@ -84,13 +91,17 @@ func (s *session) compile(ctx context.Context, text string) (*compilation, error
 func (s *session) onSchema(ctx context.Context, work func() error) error {
 	defer s.releaseView()
 	return s.guard(ctx, func() error {
-		if !s.holdsView() {
-			if err := s.viewCommitted(ctx, s.Node.ReadStale); err != nil {
-				return err
-			}
+		if s.holdsView() {
+			return work()
 		}
+		if err := s.viewCommitted(ctx, s.Node.ReadStale); err != nil {
+			return err
+		}
+		// To prepare a statement can take reading the file, which in a transaction fixes its state.
+		s.file.outdated = !s.Stale && !s.inner.Raw().GetAutocommit()
 		err := work()
-		if err == nil || s.Stale || s.holdsView() || ctx.Err() != nil {
+		s.file.outdated = false
+		if err == nil || s.Stale || ctx.Err() != nil {
 			return err
 		}
 		if err := s.viewCommitted(ctx, s.Node.Read); err != nil {
@@ -106,10 +117,10 @@ func (s *session) firstStatement(ctx context.Context, script string) (statement,
 		return trimmed, "", nil
 	}
 	err = s.onSchema(ctx, func() error {
-		// SQLite copies all the text that it is given, so a long script is offered bit by bit. What
-		// SQLite leaves of a bit shows that it has seen the statement's true end.
+		// SQLite copies all the text that it is given, so it gets ever longer prefixes of a long
+		// script. What it leaves of one shows that it has seen the statement's true end.
 		for length := 256; ; length *= 4 {
-			offered := script[:endOfBit(script, length)]
+			offered := script[:prefixLength(script, length)]
 			prepared, tail, err := s.inner.Raw().Prepare(offered)
 			_ = prepared.Close() // it has not run, so it cannot have failed
 			if len(offered) < len(script) && (err != nil || tail == "") {
@@ -134,8 +145,8 @@ func isPlainlyOneStatement(trimmed string) bool {
 // blank is what may lie between statements, beside comments.
 const blank = " \t\r\n;"
 
-// endOfBit returns the length of a script up to one byte past the first semicolon after length.
-func endOfBit(script string, length int) int {
+// prefixLength returns the length of a script up to one byte past the first semicolon after length.
+func prefixLength(script string, length int) int {
 	if length >= len(script) {
 		return len(script)
 	}

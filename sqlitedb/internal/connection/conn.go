@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -12,10 +13,9 @@ import (
 // Conn is a connection, as database/sql sees it.
 type Conn struct {
 	*session
-	tx *transaction // nil unless BeginTx has begun one
-	// leftOpen says that the last call was a script that began a transaction, and then failed.
-	leftOpen bool
-	exact    bool
+	tx         *transaction // nil unless BeginTx has begun one
+	lastFailed bool         // the last statement failed, or could not be prepared
+	exact      bool
 }
 
 var _ interface {
@@ -40,9 +40,17 @@ func (c *Conn) Ping(ctx context.Context) error {
 	return c.Node.ReadStale(ctx, func() error { return nil })
 }
 
-// IsValid keeps a connection out of the pool if a failed script has left a transaction open on it.
-// That would keep every other from writing, and its next user's writes would not be committed.
-func (c *Conn) IsValid() bool { return c.broken == nil && !c.leftOpen }
+// IsValid keeps a connection out of the pool if a failure has left a transaction open on it. That
+// would keep every other from writing, and its next user's writes would not be committed. One that
+// is open with no failure is kept, since migration tools send BEGIN and COMMIT through the pool.
+func (c *Conn) IsValid() bool { return c.broken == nil && (!c.lastFailed || !c.inTransaction()) }
+
+// noteOutcome is told how each statement has ended, and returns the same.
+func (c *Conn) noteOutcome(err error) error {
+	c.lastFailed = err != nil
+	c.tx.noteFailure(err)
+	return err
+}
 
 // ResetSession has nothing to reset.
 func (c *Conn) ResetSession(context.Context) error {
@@ -64,7 +72,7 @@ func (c *Conn) Prepare(query string) (driver.Stmt, error) {
 func (c *Conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	first, _, err := c.firstStatement(ctx, query)
 	if err != nil {
-		return nil, err
+		return nil, c.noteOutcome(err)
 	}
 	if first == "" {
 		return nil, errors.New("there is no SQL statement to prepare")
@@ -78,15 +86,28 @@ func (c *Conn) ExecContext(ctx context.Context, script string, args []driver.Nam
 	if len(args) > 0 {
 		return nil, driver.ErrSkip
 	}
-	wasInTransaction := c.inTransaction()
-	var result driver.Result = driver.RowsAffected(0)
-	err := c.eachStatement(ctx, script, func(s *statement, _ string) (err error) {
-		result, err = s.ExecContext(ctx, nil)
+	var result scriptResult
+	err := c.eachStatement(ctx, script, func(s *statement, _ string) error {
+		last, err := s.ExecContext(ctx, nil)
+		if err == nil {
+			result.add(last)
+		}
 		return err
 	})
-	c.leftOpen = err != nil && !wasInTransaction && c.inTransaction()
-	return result, err
+	return result, c.noteOutcome(err)
 }
+
+// scriptResult is that of a script's last statement, with the last row that any has inserted.
+type scriptResult struct{ lastInsertID, rowsAffected int64 }
+
+func (r *scriptResult) add(last driver.Result) {
+	id, _ := last.LastInsertId() // SQLite's results have no errors
+	r.lastInsertID = cmp.Or(id, r.lastInsertID)
+	r.rowsAffected, _ = last.RowsAffected()
+}
+
+func (r scriptResult) LastInsertId() (int64, error) { return r.lastInsertID, nil }
+func (r scriptResult) RowsAffected() (int64, error) { return r.rowsAffected, nil }
 
 // eachStatement prepares each statement of a script for do, and stops at the first failure.
 func (c *Conn) eachStatement(ctx context.Context, script string, do func(s *statement, rest string) error) error {

@@ -9,11 +9,11 @@ import (
 	"errors"
 
 	sqlite "github.com/ncruces/go-sqlite3/driver"
-	"github.com/ncruces/go-sqlite3/ext/fts5"
 	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/bucketplane/bucketplane/replica"
 	"github.com/bucketplane/bucketplane/sqlitedb/internal/pages"
+	"github.com/bucketplane/bucketplane/sqlitedb/internal/source"
 	"github.com/bucketplane/bucketplane/sqlitedb/internal/state"
 )
 
@@ -23,6 +23,8 @@ type Connector struct {
 	Machine  *state.Machine
 	Pipeline *state.Pipeline
 	NewDisk  pages.NewDisk
+	// ReadOnly says that the node never leads.
+	ReadOnly bool
 	// Stale makes connections that only read, from this host's copy as it is.
 	Stale bool
 }
@@ -66,5 +68,5 @@ func (s *session) open(ctx context.Context) error {
 		return err
 	}
 	s.inner = inner.(sqlite.Conn)
-	return errors.Join(fts5.Register(s.inner.Raw()), s.inner.Raw().SetAuthorizer(s.authorize))
+	return errors.Join(source.RegisterModules(s.inner.Raw()), s.inner.Raw().SetAuthorizer(s.authorize))
 }

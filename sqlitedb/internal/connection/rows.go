@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql/driver"
+	"errors"
 	"io"
 )
 
@@ -64,8 +65,8 @@ func (r *rows) Next(dest []driver.Value) error {
 			return r.conn.discarded
 		}
 		err := r.conn.guard(r.ctx, func() error { return r.fetch(dest) })
-		if err != io.EOF {
-			r.conn.tx.noteFailure(err)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return r.conn.noteOutcome(err)
 		}
 		return err
 	}
@@ -84,5 +85,5 @@ func (r *rows) Close() error {
 	r.streaming = false
 	r.conn.openRows--
 	// A failure of the query may have ended the transaction that it was in.
-	return r.conn.run(r.ctx, rollsBack, r.innerRows.Close)
+	return r.conn.run(r.ctx, claimsNothing, r.innerRows.Close)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/replica"
 	"github.com/bucketplane/bucketplane/sqlitedb/internal/state"
 )
 
@@ -82,7 +83,7 @@ func (s *session) show(view state.State) error {
 		return nil
 	}
 	var stored [4]byte
-	if _, err := view.File.ReadAt(stored[:], schemaCookieOffset); err != nil && err != io.EOF {
+	if _, err := view.File.ReadAt(stored[:], schemaCookieOffset); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	cookie := binary.BigEndian.Uint32(stored[:])
@@ -115,6 +116,9 @@ func (s *session) beginWriting(ctx context.Context) error {
 	if s.writing != nil {
 		return s.checkView()
 	}
+	if s.ReadOnly {
+		return &replica.NotLeaderError{Address: s.Node.Status().LeaderAddress}
+	}
 	t, err := s.Pipeline.Begin(ctx)
 	switch {
 	case errors.Is(err, state.ErrBusy):
@@ -145,6 +149,8 @@ func (s *session) stopWriting() *state.Transaction {
 	return t
 }
 
+var errRolledBack = fmt.Errorf("%w: rows are still open from a transaction that was rolled back: close them", sqlite3.ABORT_ROLLBACK)
+
 // settle ends the turn if SQLite's transaction has ended. It returns nil once the state that this
 // ran on, and its own changes, are committed. Only a rollback claims nothing, and need not wait.
 func (s *session) settle(ctx context.Context, rolledBack bool) error {
@@ -157,6 +163,9 @@ func (s *session) settle(ctx context.Context, rolledBack bool) error {
 	case s.file.view.ID != t.Base.ID:
 		err = t.Commit(ctx, s.file.view.Copy())
 	case rolledBack:
+		if s.holdsView() && !t.BeganOnCommitted() {
+			s.discarded = errRolledBack
+		}
 		t.Abandon()
 		return nil
 	default:
@@ -176,29 +185,21 @@ func (s *session) run(ctx context.Context, kind statementKind, step func() error
 		if err := s.prepareView(ctx, kind); err != nil {
 			return err
 		}
-		s.file.refused = false
-		err := step()
-		// A few statements, such as PRAGMA optimize, find out only as they run that they must write.
-		if err != nil && s.file.refused {
-			if err = s.beginWriting(ctx); err == nil {
-				err = step()
-			}
-		}
-		return err
+		return step()
 	})
 	if s.broken != nil {
 		return err
 	}
 	// A statement's own failure may rest on a state that was never true, so this one comes first.
-	if unsettled := s.settle(ctx, kind == rollsBack); unsettled != nil {
-		return unsettled
+	if uncommitted := s.settle(ctx, kind == claimsNothing); uncommitted != nil {
+		return uncommitted
 	}
 	return err
 }
 
 func (s *session) prepareView(ctx context.Context, kind statementKind) error {
 	switch {
-	case kind == rollsBack:
+	case kind == claimsNothing:
 		return nil
 	case s.Stale || kind == controlsTransaction:
 		return s.viewCommitted(ctx, s.Node.ReadStale)
@@ -230,7 +231,7 @@ func (s *session) guard(ctx context.Context, call func() error) (err error) {
 	s.cause = nil
 	err = call()
 	switch {
-	case err == nil || err == io.EOF:
+	case err == nil || errors.Is(err, io.EOF):
 	case s.cause != nil && !errors.Is(err, s.cause):
 		err = fmt.Errorf("%w: %w", err, s.cause)
 	case ctx.Err() != nil && errors.Is(err, sqlite3.INTERRUPT):

@@ -21,7 +21,7 @@ func (c *Conn) prepare(ctx context.Context, text string) (*statement, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, c.noteOutcome(err)
 	}
 	return s, nil
 }
@@ -53,7 +53,6 @@ func (s *statement) Query([]driver.Value) (driver.Rows, error)  { return nil, er
 // run is session.run for this statement, on the schema of the state that it gets.
 func (s *statement) run(ctx context.Context, step func(innerStatement) error) error {
 	c := s.conn
-	c.leftOpen = false
 	if err := c.tx.admit(s.compiled.kind); err != nil {
 		return err
 	}
@@ -68,8 +67,7 @@ func (s *statement) run(ctx context.Context, step func(innerStatement) error) er
 		}
 		return step(s.compiled.inner)
 	})
-	c.tx.noteFailure(err)
-	return err
+	return c.noteOutcome(err)
 }
 
 func (s *statement) ExecContext(ctx context.Context, args []driver.NamedValue) (result driver.Result, err error) {
@@ -100,7 +98,7 @@ func (s *statement) QueryContext(ctx context.Context, args []driver.NamedValue) 
 			return nil
 		}
 		err = r.buffer()
-		if closed := r.innerRows.Close(); err == io.EOF {
+		if closed := r.innerRows.Close(); errors.Is(err, io.EOF) {
 			return closed
 		}
 		return err

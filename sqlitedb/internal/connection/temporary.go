@@ -33,7 +33,7 @@ func (f *temporaryFile) ReadAt(p []byte, offset int64) (int, error) {
 		return bytes.NewReader(f.memory).ReadAt(p, offset)
 	}
 	n, err := f.disk.ReadAt(p, offset)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return n, err
 	}
 	return n, f.ofScratch(err)

@@ -45,7 +45,7 @@ type privateFile struct {
 
 // noted passes an error on, and keeps it unless it is nil or the end of the file.
 func (f privateFile) noted(err error) error {
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		*f.failure = err
 	}
 	return err
@@ -68,7 +68,8 @@ type databaseFile struct {
 	draft    *pages.Version // view with the writes of a transaction that SQLite has not committed
 	writable bool           // the session has the turn to write
 	locked   bool           // SQLite is in the middle of reading view
-	refused  bool           // SQLite has asked to write without the turn
+	// outdated says that view may be behind, and that a transaction would keep it once it was read.
+	outdated bool
 
 	cached *state.ID // the state that SQLite's cache of pages is of, or nil if it must not be used
 }
@@ -133,8 +134,7 @@ func (f *databaseFile) CommitPhaseTwo() error {
 }
 
 func (f *databaseFile) Lock(level vfs.LockLevel) error {
-	if level > vfs.LOCK_SHARED && !f.writable {
-		f.refused = true
+	if f.outdated || (level > vfs.LOCK_SHARED && !f.writable) {
 		return sqlite3.READONLY
 	}
 	f.locked = true
@@ -161,11 +161,11 @@ func (f *databaseFile) Close() error { return f.Unlock(vfs.LOCK_NONE) }
 
 // Pragma keeps two settings as they are. With an exclusive lock SQLite would not notice another
 // state, and with no journal it would commit half of a statement that has failed.
-func (f *databaseFile) Pragma(name, value string) (string, error) {
-	switch {
-	case name == "journal_mode" && value != "":
+func (f *databaseFile) Pragma(name, _ string) (string, error) {
+	switch name {
+	case "journal_mode":
 		return "delete", nil
-	case name == "locking_mode" && value != "":
+	case "locking_mode":
 		return "normal", nil
 	}
 	return "", sqlite3.NOTFOUND

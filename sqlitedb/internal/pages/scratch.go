@@ -124,10 +124,14 @@ func (s *Scratch) load(places []place, blocks []byte) error {
 			clear(run)
 			return nil
 		}
-		if n, err := s.disk.ReadAt(run, first.offset()); n < len(run) {
+		switch n, err := s.disk.ReadAt(run, first.offset()); {
+		case n == len(run):
+			return nil
+		case errors.Is(err, io.EOF): // which must not pass for the end of the version
+			return ScratchError(io.ErrUnexpectedEOF)
+		default:
 			return ScratchError(err)
 		}
-		return nil
 	})
 }
 

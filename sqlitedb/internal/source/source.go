@@ -13,11 +13,17 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/ext/fts5"
+	"github.com/ncruces/go-sqlite3/ext/rtree"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/text"
 	"github.com/bucketplane/bucketplane/sqlitedb/internal/pages"
 )
+
+// RegisterModules gives a connection the kinds of virtual table that a database may have.
+func RegisterModules(conn *sqlite3.Conn) error {
+	return errors.Join(fts5.Register(conn), rtree.Register(conn))
+}
 
 // File is the copy. Closing it removes it.
 type File struct {
@@ -83,7 +89,12 @@ func (f *File) fill(ctx context.Context, path string, schemaVersion uint32) erro
 		return pages.ScratchError(err)
 	}
 	f.Size = info.Size()
-	return withDatabase(ctx, f.Name(), checkIntegrity)
+	return withDatabase(ctx, f.Name(), func(copied *sqlite3.Conn) error {
+		if err := checkIntegrity(copied); err != nil {
+			return err
+		}
+		return checkUsable(copied)
+	})
 }
 
 // withDatabase opens a file for reading. Its name is never taken for a URI.
@@ -98,7 +109,7 @@ func withDatabase(ctx context.Context, path string, use func(*sqlite3.Conn) erro
 	}
 	defer conn.Close()
 	conn.SetInterrupt(ctx)
-	if err := errors.Join(fts5.Register(conn), conn.Exec("PRAGMA busy_timeout=60000")); err != nil {
+	if err := errors.Join(RegisterModules(conn), conn.Exec("PRAGMA busy_timeout=60000")); err != nil {
 		return err
 	}
 	return use(conn)
@@ -128,16 +139,36 @@ func backUp(from *sqlite3.Conn, to string) error {
 }
 
 func checkIntegrity(conn *sqlite3.Conn) error {
-	check, _, err := conn.Prepare("PRAGMA integrity_check(1)")
-	if err != nil {
-		return err
-	}
-	defer check.Close()
-	if !check.Step() {
-		return check.Err()
-	}
-	if verdict := check.ColumnText(0); verdict != "ok" {
+	verdict, err := firstText(conn, "PRAGMA integrity_check(1)")
+	if err == nil && verdict != "ok" {
 		return fmt.Errorf("%w: %s", sqlite3.CORRUPT, text.Excerpt(verdict))
 	}
-	return nil
+	return err
+}
+
+// checkUsable refuses a file that would be imported, and then fail in use.
+func checkUsable(conn *sqlite3.Conn) error {
+	// Asking for a virtual table's columns loads its module.
+	_, err := firstText(conn, "SELECT count(*) FROM sqlite_schema AS s, pragma_table_info(s.name) WHERE s.type = 'table' AND s.rootpage = 0")
+	if err != nil {
+		return fmt.Errorf("it has a virtual table of another kind than FTS5 and R*Tree: %w", err)
+	}
+	// A connection that has read the database in one encoding cannot change to another.
+	encoding, err := firstText(conn, "PRAGMA encoding")
+	if err == nil && encoding != "UTF-8" {
+		return fmt.Errorf("its text is in %s, and must be in UTF-8: load a dump of it instead", encoding)
+	}
+	return err
+}
+
+func firstText(conn *sqlite3.Conn, query string) (string, error) {
+	statement, _, err := conn.Prepare(query)
+	if err != nil {
+		return "", err
+	}
+	defer statement.Close()
+	if !statement.Step() {
+		return "", statement.Err()
+	}
+	return statement.ColumnText(0), nil
 }

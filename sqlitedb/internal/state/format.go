@@ -141,7 +141,7 @@ func applyBlocks(base *pages.Version, size int64, compressed io.Reader) (*pages.
 			_, err = result.WriteAt(block, number*pages.BlockSize)
 		}
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = result.Truncate(size)
 	}
 	if err != nil {

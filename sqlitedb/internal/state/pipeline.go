@@ -37,6 +37,7 @@ type Pipeline struct {
 	mu      sync.Mutex
 	queue   []*group // each on top of the one before; the first may be in flight
 	sending bool
+	closed  bool
 	senders sync.WaitGroup
 }
 
@@ -45,8 +46,14 @@ func NewPipeline(node *replica.Node, machine *Machine, limits Limits) *Pipeline 
 	return &Pipeline{node: node, machine: machine, limits: limits, turn: make(chan struct{}, 1)}
 }
 
-// Wait returns once nothing is being sent, which is soon after the node has stopped.
-func (p *Pipeline) Wait() { p.senders.Wait() }
+// Close takes no more transactions, and returns once nothing is being sent, which is soon after
+// the node has stopped.
+func (p *Pipeline) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.senders.Wait()
+}
 
 // group is the transactions that share a command.
 type group struct {
@@ -70,6 +77,10 @@ const longestWaitForTurn = time.Minute
 
 // Begin waits for the turn, and for this node to lead. The transaction must be ended.
 func (p *Pipeline) Begin(ctx context.Context) (*Transaction, error) {
+	// Those who wait for a leader do so without the turn, whose wait has a bound of its own.
+	if err := p.node.AwaitLeader(ctx); err != nil {
+		return nil, err
+	}
 	if err := p.takeTurn(ctx); err != nil {
 		return nil, err
 	}
@@ -105,6 +116,10 @@ func (p *Pipeline) enqueue(t *Transaction, result State) (*group, error) {
 	blocks := len(result.File.ChangedSince(t.Base.File))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.closed {
+		result.Release()
+		return nil, replica.ErrStopped
+	}
 	if t.below != nil && t.below.err != nil {
 		result.Release()
 		return nil, onTopOf(t.below.err)

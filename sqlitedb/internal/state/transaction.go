@@ -21,6 +21,9 @@ type Transaction struct {
 	foreign  int64  // the machine's count when it began
 }
 
+// BeganOnCommitted reports whether Base was committed already when the transaction began.
+func (t *Transaction) BeganOnCommitted() bool { return t.below == nil }
+
 // Abandon gives the turn up, and claims nothing.
 func (t *Transaction) Abandon() {
 	t.Base.Release()

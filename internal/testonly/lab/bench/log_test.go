@@ -5,13 +5,11 @@ package bench
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -66,34 +64,22 @@ func benchAppends(t *testing.T, table *table, c cloud) {
 		_, err := writer.Append(t.Context(), entry)
 		return err
 	}
-	var samples [2][]sample
-	for round := range rounds {
-		works := []func() error{appendOne, func() error { return sdk.create(t.Context(), fmt.Sprint("bare-", round), entry) }}
-		for i := range turns(round, len(works)) {
-			samples[i] = append(samples[i], w.measure(t, works[i]))
-		}
+	created := 0
+	createBare := func() error {
+		created++
+		return sdk.create(t.Context(), fmt.Sprint("bare-", created), entry)
 	}
-	one, bare := typical(samples[0]), typical(samples[1])
+	samples := w.inTurns(t, rounds, appendOne, createBare)
+	one, bare := samples[0], samples[1]
 	table.add("One appender", c.name, fmt.Sprintf("%s, %s a bare create-only PUT", one.timed(), times(ratio(one.elapsed, bare.elapsed))),
 		"1 request, ≤ 1.05×", verdict(one.requests == 1 && ratio(one.elapsed, bare.elapsed) <= 1.05))
 
 	confirmed := w.measure(t, func() error { return writer.Confirm(t.Context()) })
 	table.add("Confirm", c.name, confirmed.timed(), "1 request", verdict(confirmed.requests == 1))
 
-	many := w.measure(t, func() error {
-		var running sync.WaitGroup
-		for range appenders {
-			running.Go(func() {
-				for range each {
-					assert.NoError(t, appendOne())
-				}
-			})
-		}
-		running.Wait()
-		return nil
-	})
-	faster := ratio(bare.elapsed*appenders*each, many.elapsed)
-	table.add("256 appenders of 100 bytes", c.name, fmt.Sprintf("%.0f a second, %.0f× the bare PUT's rate", appenders*each/many.elapsed.Seconds(), faster), "≥ 100×", verdict(faster >= 100))
+	rate := together(t, appenders, each, appendOne)
+	faster := rate * bare.elapsed.Seconds()
+	table.add("256 appenders of 100 bytes", c.name, fmt.Sprintf("%s a second, %.0f× the bare PUT's rate", count(int(rate)), faster), "≥ 100×", verdict(faster >= 100))
 
 	require.NoError(t, writer.Close(t.Context()))
 	for _, after := range []string{"a close", "a crash"} {
