@@ -175,7 +175,7 @@ func (r *run) abandon(u *unit, j *job, kind plan.HoldKind, why error) {
 // isBlocked gives a job up if a file that had to make way for it is still there.
 func (r *run) isBlocked(u *unit, j *job, isGone func(*job) bool) bool {
 	for _, path := range j.After {
-		if other := r.byPath[path]; !isGone(other) {
+		if other := r.byPath[path]; other == nil || !isGone(other) {
 			r.abandon(u, j, plan.Blocked, plan.ErrInTheWay(path))
 			return true
 		}

@@ -15,14 +15,16 @@ import (
 )
 
 // rules has the rules of each goal, in order. Those before a question spare it the paths that
-// they hold back.
+// they hold back. A database is held together twice: what is in the way of a file depends on what
+// is held back, and can itself hold back a file of a database.
 var rules = map[Goal][]func(*draft){
 	Pull: {
 		noteNewNamespace, notePassedOver, distrustRebuiltShards, distrustMovedRootCopies, dropWhatHasNoNews, dropIgnored,
 		dropOtherNamespaces, holdUnusableEntries, holdLeftOut, failUnknownSelections, holdVanishedIgnoreFiles, limitIncomingDeletions,
 		askForFiles, holdUnreadableFiles, distrustStamps,
 		askForObjects, decideEach,
-		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock,
+		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether,
+		holdFoldedArrivals, holdWhatFilesBlock, holdDatabasesTogether,
 		notePulledCopies, addGitFolders, orderIncoming,
 	},
 	Push: {
@@ -31,18 +33,20 @@ var rules = map[Goal][]func(*draft){
 		askForFiles, holdUnreadableFiles, dropUntouched, holdFoldedNames, holdDeletionUnderWay, limitOutgoingDeletions,
 		askForEntries, dropOtherNamespaces, holdWhatTheBucketIgnores, holdDivergedDatabases, warnOfRootCopies,
 		askForObjects, decideEach,
-		holdDatabasesTogether, holdWhatEntriesBlock, orderOutgoing, tieMoves, dropHeld,
+		holdDatabasesTogether, holdWhatEntriesBlock, holdDatabasesTogether, orderOutgoing, tieMoves, dropHeld,
 	},
 	Restore: {
 		pickWhatToRestore, dropOtherNamespaces, holdUnusableEntries, holdLeftOut,
 		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, distrustStamps,
 		askForObjects, decideEach,
-		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether,
+		holdFoldedArrivals, holdWhatFilesBlock, holdDatabasesTogether, addGitFolders, orderIncoming,
 	},
 	RestoreFromTrash: {
 		pickWhatToRestore, holdLeftOut,
 		askForFiles, holdUnreadableFiles, holdWhatHasAppeared, takeLatestFromTrash,
-		guardIgnoredFiles, keepDatabasesOfOneMoment, holdDatabasesTogether, holdFoldedArrivals, holdWhatFilesBlock, addGitFolders, orderIncoming,
+		guardIgnoredFiles, keepDatabasesOfOneMoment, holdDatabasesTogether,
+		holdFoldedArrivals, holdWhatFilesBlock, holdDatabasesTogether, addGitFolders, orderIncoming,
 	},
 	Verify: {askForEveryObject, dropSound, listDamage},
 	Repair: {askForEveryObject, dropSound, holdFreshDamage, askForFiles, mendEach, rebuildIndex, dropHeld},

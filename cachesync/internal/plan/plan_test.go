@@ -185,6 +185,7 @@ func TestADatabase(t *testing.T) {
 		{"gets no log once it has been deleted here", "x.db a - a, x.db-wal - - b", nil, "blocked x.db-wal"},
 		{"but may lose one", "x.db a - a, x.db-wal b b -", nil, "delete x.db-wal first"},
 		{"shares a conflict", "x.db a a b, x.db-wal c - d", nil, "local-deleted-remote-edited x.db-wal, blocked x.db"},
+		{"even one with a folder", "x.db - - a, x.db-wal - - b, x.db-wal/f - c -", nil, "blocked x.db-wal, blocked x.db"},
 		{"and a failure", "x.db a a b, x.db-wal c c - refused", nil, "failure x.db-wal, failure x.db"},
 		{"and waits for a push that is half done with a log that is here", "x.db a a b, x.db-wal c c -/c", nil, "warning x.db-wal, warning x.db"},
 		{"but not with one that is gone", "x.db a a b, x.db-wal c - d/-", nil, "download x.db, warning x.db-wal"},
@@ -200,6 +201,7 @@ func TestADatabase(t *testing.T) {
 		{"is moved as any files are", "x.db a - a, x.db-wal b - b, y.db - a -", nil, "delete x.db once committed, delete x.db-wal last, upload y.db, move [x.db] to [y.db]"},
 		{"is a plain conflict if it is one file", "x.db a c b", nil, "both-edited x.db"},
 		{"shares a conflict that the pull has found", "x.db a b a, x.db-wal c d c", with(conflicted("x.db")), "blocked x.db-wal"},
+		{"and one with a folder", "x.db a b a, x.db-wal - c -, x.db-wal/f - - d", nil, "blocked x.db-wal, blocked x.db"},
 		{"is not pushed while a file of it changes", "x.db a b a, x.db-wal c d c changing", nil, "failure x.db-wal, failure x.db"},
 		{"or cannot be seen", "x.db a b a", with(hidden("x.db-wal", errTrouble)), "failure x.db-wal, failure x.db"},
 	})
