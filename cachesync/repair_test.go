@@ -71,6 +71,7 @@ func TestDamageBehindOurBackIsNamedAndRepaired(t *testing.T) {
 		requireSoundIndex(t, site, "infra/")
 		require.Equal(t, map[string][]string{"docs/overwritten": {"junk"}}, c.trash())
 		require.Empty(t, c.damage())
+		require.NotContains(t, c.state(), "pushId", "the repair has ended")
 
 		bucket = site.Contents(t)
 		require.Zero(t, c.repair())

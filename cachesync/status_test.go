@@ -129,3 +129,12 @@ func TestTheLoggerIsToldOfEachFile(t *testing.T) {
 	require.Contains(t, logged.String(), "msg=copied by=push path=new\n")
 	require.Contains(t, logged.String(), "msg=deleted by=push path=old\n")
 }
+
+func TestOnlyADryRunThatWouldMakeTheDirectoryDoesWithoutIt(t *testing.T) {
+	t.Parallel()
+	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t)).remove(".")
+	_, err := c.Status(t.Context(), cachesync.StatusOptions{})
+	require.ErrorContains(t, err, "directory is missing")
+	_, err = c.Sync(t.Context(), cachesync.SyncOptions{DryRun: true})
+	require.NoError(t, err)
+}

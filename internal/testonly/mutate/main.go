@@ -130,7 +130,7 @@ func try(ctx context.Context, scratch string, m mutation) (verdict, error) {
 func test(ctx context.Context, scratch, overlay, folder string) (verdict, error) {
 	program := filepath.Join(scratch, "tests.exe")
 	_ = os.Remove(program) // a package with no tests builds none
-	build := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay="+overlay, "-o", program)
+	build := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay="+overlay, "-o", program)
 	build.Dir = folder
 	if err := build.Run(); err != nil {
 		return invalid, ctx.Err()

@@ -106,7 +106,7 @@ var bugs = []bug{
 	{"a suspended machine keeps its hold", "lease/timing.go",
 		", now.wall.Sub(then.wall))", ", 0)", leaseRule("TestAHoldEndsWhenTheMachine/simulated"), notLost},
 	{"throttling proves create-only", "internal/probe/probe.go",
-		"failure.Probing(ctx)", "failure.WithoutRetries(ctx)", leaseRule("TestBeingThrottled/fake-gcs"), "granted with no proof"},
+		"failure.Probing(ctx)", "[]context.Context{ctx, failure.Probing(ctx)}[0]", leaseRule("TestBeingThrottled/fake-gcs"), "granted with no proof"},
 	{"a vanished heartbeat counts as none", "lease/observe.go",
 		"if beatListed {", "if false {", leaseRule("TestAListedHeartbeat"), notRefused},
 	{"no look for a moved lease before the create", "lease/acquire.go",
