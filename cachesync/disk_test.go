@@ -182,6 +182,7 @@ func TestAPackedGitRepositoryArrivesWithTheFoldersThatGitNeeds(t *testing.T) {
 	t.Parallel()
 	_, b := pair(t, rig.New(t, rig.Memory), files{
 		"app/.git/HEAD": "1", "app/.git/config": "2", "app/.git/packed-refs": "3", "app/.git/logs/HEAD": "4", "other/config": "5",
+		"app/.git/COMMIT_EDITMSG": "6",
 	})
 	require.DirExists(t, b.path("app/.git/refs"))
 	require.DirExists(t, b.path("app/.git/objects"))

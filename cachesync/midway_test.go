@@ -156,3 +156,30 @@ func TestThePathsThatAPullLeavesAloneCountInItsProgress(t *testing.T) {
 	require.Equal(t, cachesync.Progress{TotalFiles: 3, TotalBytes: 3}, seen[0])
 	require.Equal(t, cachesync.Progress{Files: 3, TotalFiles: 3, Bytes: 3, TotalBytes: 3}, seen[len(seen)-1])
 }
+
+func TestAFileEditedDuringAPullKeepsOutTheFolderThatWouldReplaceIt(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := memoryPair(t, site, files{"x": "0", "kept": "0"})
+	a.remove("x").write(files{"x/y": "1"}).push()
+	b.config.Progress = func(p cachesync.Progress) {
+		if p.Files == 0 {
+			b.write(files{"x": "edited"})
+		}
+	}
+	result, err := b.over(site.Open(t)).Pull(t.Context(), plainly)
+	require.Error(t, err)
+	require.Empty(t, result.Copied)
+	require.Equal(t, files{"x": "edited", "kept": "0"}, b.files())
+	require.Equal(t, []string{"x", "x/y"}, result.Conflicts)
+	require.Empty(t, result.Failures)
+}
+
+func TestAPullForgetsAShardThatIsGone(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := memoryPair(t, site, files{"logs/f": "0", "kept": "0"})
+	a.remove("logs").push()
+	b.pull()
+	require.NotContains(t, b.state(), "logs", "a shard that is gone is not one that we have caught up with")
+}

@@ -223,7 +223,9 @@ func TestAShardRebuiltFromADirectoryThatIsBehindTakesNothingFromOneThatIsAhead(t
 	}
 	behind.repair()
 
+	rehearsed, _ := ahead.Sync(t.Context(), cachesync.SyncOptions{DryRun: true})
 	result, _ := ahead.Sync(t.Context(), cachesync.SyncOptions{})
+	require.Equal(t, result.Pushed.Copied, rehearsed.Pushed.Copied)
 	require.Equal(t, newest, ahead.files())
 	require.Equal(t, []string{"docs/edited"}, result.Pulled.Conflicts)
 	require.Equal(t, []string{"docs/added", "logs/added"}, result.Pushed.Copied)

@@ -132,9 +132,12 @@ func TestTheLoggerIsToldOfEachFile(t *testing.T) {
 
 func TestOnlyADryRunThatWouldMakeTheDirectoryDoesWithoutIt(t *testing.T) {
 	t.Parallel()
-	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t)).remove(".")
+	site := rig.New(t, rig.Memory)
+	newMemoryCache(t, site.Open(t)).write(files{"f": "0"}).push()
+	c := newMemoryCache(t, site.Open(t)).remove(".")
 	_, err := c.Status(t.Context(), cachesync.StatusOptions{})
 	require.ErrorContains(t, err, "directory is missing")
-	_, err = c.Sync(t.Context(), cachesync.SyncOptions{DryRun: true})
+	result, err := c.Sync(t.Context(), cachesync.SyncOptions{DryRun: true})
 	require.NoError(t, err)
+	require.Equal(t, []string{"f"}, result.Pulled.Copied)
 }

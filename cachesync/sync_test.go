@@ -275,6 +275,11 @@ func TestProgressCountsUpToItsTotals(t *testing.T) {
 	require.Equal(t, []cachesync.Progress{
 		{TotalFiles: 2, TotalBytes: 4}, {Files: 1, TotalFiles: 2, Bytes: 2, TotalBytes: 4}, {Files: 2, TotalFiles: 2, Bytes: 4, TotalBytes: 4},
 	}, seen)
+
+	seen = nil
+	_, err = service.Sync(t.Context(), cachesync.SyncOptions{})
+	require.NoError(t, err)
+	require.Empty(t, seen, "there was nothing to transfer")
 }
 
 func TestProgressMovesWithinALargeFile(t *testing.T) {

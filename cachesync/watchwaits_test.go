@@ -129,6 +129,7 @@ func TestAWatchThatStartsWithoutItsIgnoreFileSendsNothingThatItMayHaveIgnored(t 
 			require.Equal(t, "1", site.Contents(t)["infra/f"])
 			told, _ := w.told()
 			require.Equal(t, []string{".env", "new"}, pathsOf(told.Failures))
+			requireWarned(t, told, ignoreFile, "vanished before the watch began")
 
 			w.edit(files{ignoreFile: rules})
 			wait(poll)

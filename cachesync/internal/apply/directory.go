@@ -85,6 +85,9 @@ func openRoot(system disk.FS, dir string, mustExist, readOnly bool) (disk.FS, er
 	return nil, fmt.Errorf("the directory is missing, which is not taken as deleting every file: %w", err)
 }
 
+// IsMissing reports whether this is a dry run in a directory that the real run would make.
+func (d *Directory) IsMissing() bool { return d.Root == missingFolder{} }
+
 // missingFolder stands in for a directory that a dry run would have made. It has only the
 // methods that read.
 type missingFolder struct{ disk.FS }

@@ -183,7 +183,7 @@ func (s *session) pullThenPush(ctx context.Context, pushed *report.Report) error
 		return err
 	}
 	defer news.Close()
-	if len(news.Snapshot.Changes) > 0 && !s.task.forStatus {
+	if len(news.Snapshot.Changes) > 0 && !s.task.forStatus && !s.IsMissing() {
 		if err := s.checkPush(ctx, news); err != nil {
 			return err
 		}
@@ -192,7 +192,7 @@ func (s *session) pullThenPush(ctx context.Context, pushed *report.Report) error
 	if err == nil {
 		err = s.takeRulesOf(pull)
 	}
-	if err != nil {
+	if err != nil || s.IsMissing() {
 		return err
 	}
 	if s.task.DryRun {
