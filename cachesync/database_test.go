@@ -289,3 +289,17 @@ func TestDeletingADatabaseConflictsWithAPeersNewLog(t *testing.T) {
 	require.Empty(t, c.files())
 	requirePublished(t, site, peer.files())
 }
+
+func TestADiskThatFillsBetweenTheFilesOfADatabaseMakesNoConflict(t *testing.T) {
+	t.Parallel()
+	for room := 0; room < 1000; room += 10 {
+		peer, c := memoryPair(t, rig.New(t, rig.Memory), files{"app.db": database("0"), "app.db-wal": "0"})
+		peer.write(files{"app.db": database("1"), "app.db-wal": "1"}).push()
+		c.memory.Capacity = c.memory.Used() + room
+		result, _ := c.Pull(t.Context(), plainly)
+		require.Empty(t, result.Conflicts, "with %d bytes free", room)
+		c.memory.Capacity = 0
+		c.pull()
+		require.Equal(t, peer.files(), c.files())
+	}
+}

@@ -226,3 +226,15 @@ func TestAFileThatCannotFitIsNotDownloaded(t *testing.T) {
 	require.ErrorIs(t, err, syscall.ENOSPC)
 	require.Zero(t, countRequests(handle, "large"))
 }
+
+func TestASmallFileThatDoesNotFitIsTriedOnlyOnceMore(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	a, b := memoryPair(t, site, files{"seed": "0"})
+	a.write(files{"small": strings.Repeat("x", 10_000)}).push()
+	b.memory.Capacity = b.memory.Used() + 5_000
+	handle := slowly(t, site, 0)
+	_, err := b.over(handle.Datastore).Pull(t.Context(), plainly)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	require.Equal(t, 2, countRequests(handle, "small"), "beside the other downloads, and then alone")
+}

@@ -323,3 +323,31 @@ func TestARebuiltShardIsDistrustedAfterSwampHasRewrittenIt(t *testing.T) {
 	behind.remove("docs/only-copy").push()
 	require.Equal(t, []string{"docs/only-copy"}, ahead.pull().Deleted, "it is distrusted only once")
 }
+
+func TestAPowerCutAfterARepairKeepsTheFileThatItSent(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	peer, c := memoryPair(t, site, files{"seed": "0"})
+	same := files{"new/f": "1"}
+	peer.write(same).push()
+	site.Remove(t, "infra/new/f")
+	require.Len(t, c.write(same).repair().Uploaded, 1)
+	c.memory.CutPower(forgetEverything)
+	c.push()
+	requirePublished(t, site, peer.files())
+}
+
+func TestEachRepairMarksItsUploadsAsItsOwn(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.Memory)
+	_, c := memoryPair(t, site, whole)
+	metadataAfterRepair := func() map[string]string {
+		site.Remove(t, "infra/logs/a")
+		c.repair()
+		info, err := site.Open(t).Objects().Stat(t.Context(), "infra/logs/a")
+		require.NoError(t, err)
+		return info.Metadata
+	}
+	first := metadataAfterRepair()
+	require.NotEqual(t, first, metadataAfterRepair())
+}
