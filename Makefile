@@ -17,6 +17,7 @@ RELEASED  := .tools/release-1/bucketplane .tools/release-2/bucketplane
 COMPACTOR := .tools/release-2/compactor
 LAB       := internal/testonly/lab
 TAGS      := bench,kvstory,planted,servers
+MUTATE    ?= -tests ./cachesync ./cachesync/internal/plan ./cachesync/internal/apply
 FUZZTIME  ?= 60s
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
@@ -25,7 +26,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 
-.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted fuzz servers bench
+.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench
 .NOTPARALLEL:
 
 # The race detector makes tests several times as slow. So the packages with sweeps and
@@ -91,13 +92,16 @@ histories story dbstory: $(MINISTACK)/installed
 planted: $(MINISTACK)/installed
 	go test -count=1 -timeout 60m -v -tags planted -run Caught ./internal/testonly/planted
 
+mutate:
+	go run ./internal/testonly/mutate $(MUTATE)
+
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)
 
 servers: $(MINISTACK)/installed
 	go -C $(LAB) test -count=1 -timeout 30m -v -tags servers ./servers
 
-bench: $(MINISTACK)/installed
+bench: $(MINISTACK)/installed $(RELEASED)
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags bench ./bench
 
 $(MINISTACK)/installed:
