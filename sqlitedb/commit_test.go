@@ -1,6 +1,7 @@
 package sqlitedb_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
@@ -103,6 +105,24 @@ func TestNothingReturnsOrIsSeenBeforeItIsCommitted(t *testing.T) {
 		}
 		require.Equal(w, "2 3", returned)
 		require.ErrorIs(w, <-duplicate, sqlite3.CONSTRAINT_UNIQUE)
+	})
+}
+
+func TestATransactionThatChangesNothingWaitsForOneThatHasNotBeenSentYet(t *testing.T) {
+	simulated(t, func(w *world) {
+		w.limits.Merged = 1 // so that each transaction is a command of its own
+		h := w.leader("CREATE TABLE t(v UNIQUE)")
+		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Fault: faultstore.Delay(time.Second)})
+		first := w.beginExec(h.SQL(), "INSERT INTO t VALUES (1)")
+		second := w.beginExec(h.SQL(), "INSERT INTO t VALUES (2)")
+		third := w.beginExec(h.SQL(), "INSERT INTO t VALUES (3)")
+		ignored := w.beginExec(h.SQL(), "INSERT OR IGNORE INTO t VALUES (3)")
+		require.NoError(w, <-first)
+		require.NoError(w, <-second)
+		time.Sleep(time.Second / 2)
+		require.Empty(w, ignored, "it has returned before what it rests on was committed")
+		require.NoError(w, <-third)
+		require.NoError(w, <-ignored)
 	})
 }
 
@@ -208,6 +228,42 @@ func TestASchemaThatWasDiscardedIsForgottenThoughTheCounterReturnsToWhatItWas(t 
 		w.exec(conn, "INSERT INTO b VALUES (1)")
 		w.requireRows(old.exported(), "SELECT count(*) FROM b", "1")
 	})
+}
+
+func TestATransactionDoesNotRunOnTopOfOneThatHasBeenOvertaken(t *testing.T) {
+	simulated(t, func(w *world) {
+		// A command from another bucket stands for what another host commits between two terms.
+		elsewhere := newWorld(w.T)
+		elsewhere.leader("CREATE TABLE theirs(v)")
+		theirs := elsewhere.firstCommand()
+
+		h := w.open().awaitLeading()
+		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Fault: faultstore.Delay(time.Second)})
+		applied := begin(func() error {
+			_, err := h.Node().Propose(w.Context(), theirs)
+			return err
+		})
+		overtaken := w.beginExec(h.SQL(), "CREATE TABLE ours(v)")
+		require.NoError(w, <-applied)
+
+		require.NoError(w, w.try(h.SQL(), "INSERT INTO theirs VALUES (1)"), "it ran on a state that leads nowhere")
+		require.ErrorIs(w, <-overtaken, controlplane.ErrConflict)
+		w.requireRows(h.exported(), "SELECT * FROM theirs", "1")
+	})
+}
+
+// firstCommand returns the database's first command, without the replica's header.
+func (w *world) firstCommand() []byte {
+	log, err := commitlog.New(w.bucket.Provider(), name, commitlog.Options{})
+	require.NoError(w, err)
+	for entry, err := range log.Entries(w.Context(), 0) {
+		require.NoError(w, err)
+		if start := bytes.Index(entry.Data, []byte("sqlite")); start >= 0 {
+			return entry.Data[start:]
+		}
+	}
+	require.Fail(w, "the log has no command")
+	return nil
 }
 
 func TestACallerWhoGivesUpOnACommitIsToldThatItMayHaveLanded(t *testing.T) {

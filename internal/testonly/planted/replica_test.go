@@ -22,7 +22,7 @@ var replicaBugs = []bug{
 	{"replica: a failed batch is judged although Open has failed", "replica/lead.go",
 		"	case errors.Is(opening, commitlog.ErrFenced) && l.hasSent():", "	case l.hasSent():", replicaSimulation, "VIOLATION"},
 	{"replica: a failed batch is judged without reading the log", "replica/lead.go",
-		"err = l.applyFrom(ctx, l.log.Entries)", "err = nil", replicaRule("TestALeaderThatWasReplacedLearns"), `text:"landed"`},
+		"err = l.applyFrom(ctx, l.log.Entries)", "err = nil", replicaSimulation, "VIOLATION"},
 	{"replica: a command that a snapshot has replaced is taken for not committed", "replica/restore.go",
 		"n.answerSent(unknownOutcome(", "_ = (unknownOutcome(", replicaRule("TestACommandThatASnapshotHasReplaced"), "outcome unknown"},
 	{"replica: the leader does not decide on a key", "replica/batch.go",

@@ -58,8 +58,9 @@ func (p *Pipeline) Close() {
 // group is the transactions that share a command.
 type group struct {
 	base, result State
-	blocks       int  // at most this many have changed
-	sent         bool // so nothing more can be merged into it
+	foreign      int64 // the machine's count when its transactions began
+	blocks       int   // at most this many have changed
+	sent         bool  // so nothing more can be merged into it
 
 	done chan struct{} // closed once err is set
 	err  error
@@ -88,6 +89,24 @@ func (p *Pipeline) Begin(ctx context.Context) (*Transaction, error) {
 		<-p.turn
 		return nil, err
 	}
+	t := p.onNewestState()
+	if t.below == nil || t.below.foreign == t.foreign {
+		return t, nil
+	}
+	// Another host has written since those on their way began, so their state leads nowhere. It may
+	// also have the committed state's schema counter and another schema, which SQLite takes for damage.
+	select {
+	case <-t.below.done:
+		t.Base.Release()
+		return p.onNewestState(), nil
+	case <-ctx.Done():
+		t.Abandon()
+		return nil, pace.Ended(ctx)
+	}
+}
+
+// onNewestState returns a transaction for the caller, who has the turn.
+func (p *Pipeline) onNewestState() *Transaction {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := &Transaction{pipeline: p}
@@ -97,7 +116,7 @@ func (p *Pipeline) Begin(ctx context.Context) (*Transaction, error) {
 		t.below = p.queue[len(p.queue)-1]
 		t.Base = t.below.result.Copy()
 	}
-	return t, nil
+	return t
 }
 
 func (p *Pipeline) takeTurn(ctx context.Context) error {
@@ -130,7 +149,7 @@ func (p *Pipeline) enqueue(t *Transaction, result State) (*group, error) {
 		last.blocks += blocks
 		return last, nil
 	}
-	g := &group{base: t.Base.Copy(), result: result, blocks: blocks, done: make(chan struct{})}
+	g := &group{base: t.Base.Copy(), result: result, foreign: t.foreign, blocks: blocks, done: make(chan struct{})}
 	p.queue = append(p.queue, g)
 	if !p.sending {
 		p.sending = true
