@@ -2,6 +2,7 @@ package cachesync_test
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -98,6 +99,22 @@ func TestNoCallLeavesATemporaryFile(t *testing.T) {
 	_, err := b.through(site, faultstore.Rule{Key: "-wal", Fault: faultstore.Deny()}).Pull(t.Context(), plainly)
 	require.Error(t, err)
 	require.NotContains(t, fmt.Sprint(b.everything()), "/tmp/")
+}
+
+func TestAPullInACopiedDirectoryWritesItsStateOnce(t *testing.T) {
+	t.Parallel()
+	a, b := memoryPair(t, rig.New(t, rig.Memory), files{"f": "0"})
+	a.write(files{"f": "1"}).push()
+	require.Contains(t, b.state(), `"directory":"`)
+	b.write(files{".bucketplane/state.json": strings.Replace(b.state(), `"directory":"`, `"directory":"another`, 1)})
+	writes := 0
+	b.memory.Before = func(op, name string) {
+		if op == "open" && name == ".bucketplane/tmp/state.json" {
+			writes++
+		}
+	}
+	b.pull()
+	require.Equal(t, 1, writes)
 }
 
 func TestOnACrowdedDiskTheSmallerFileGetsTheRoom(t *testing.T) {

@@ -125,6 +125,17 @@ func TestAnEditRightAfterAPullIsSeen(t *testing.T) {
 	require.Equal(t, []string{"f"}, b.push().Copied)
 }
 
+func TestTheOldNamesOfManyMovedFilesTakeOneRequestEach(t *testing.T) {
+	t.Parallel()
+	site := rig.New(t, rig.S3)
+	proxy := site.Proxy(t)
+	a := newMemoryCache(t, site.Open(t)).write(numbered("old", 64))
+	a.push()
+
+	a.over(proxy.Open(t)).remove("old").write(numbered("new", 64)).push()
+	require.Len(t, slices.DeleteFunc(proxy.Calls(), func(c rig.Call) bool { return !strings.Contains(c.Key, "/old/") }), 64)
+}
+
 func TestManyDeletionsTakeOneRequestEachOnlyWhereTheServiceChecksThem(t *testing.T) {
 	t.Parallel()
 	onEachCloud(t, func(t *testing.T, site *rig.Site) {
