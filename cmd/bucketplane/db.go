@@ -146,6 +146,8 @@ func checkSQL(script string) error {
 		return mistake(errors.New("there is no SQL"))
 	case strings.ContainsRune(script, 0):
 		return mistake(errors.New("the SQL holds a zero byte: save it as UTF-8, and not UTF-16, or use db import for a database's file"))
+	case strings.Contains(script, "--") && strings.Contains(script, "\r") && !strings.Contains(script, "\n"):
+		return mistake(errors.New("the SQL's lines end with CR alone, so a comment would hide all that follows it: save it with LF or CRLF"))
 	case !utf8.ValidString(script):
 		return mistake(errors.New("the SQL is not UTF-8: save it in that encoding"))
 	}

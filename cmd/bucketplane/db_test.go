@@ -76,7 +76,12 @@ func TestAScriptIsOneTransactionWhateverItSays(t *testing.T) {
 	} {
 		requireExit(t, run(t, url, "db", "exec", "shop", script), 1, says)
 	}
-	for input, says := range map[string]string{"": "no SQL", "\xff\xfeS\x00E\x00": "not UTF-16", "SELECT 'caf\xe9'": "not UTF-8"} {
+	for input, says := range map[string]string{
+		"":                               "no SQL",
+		"\xff\xfeS\x00E\x00":             "not UTF-16",
+		"SELECT 'caf\xe9'":               "not UTF-8",
+		"-- tidy\rDELETE FROM orders;\r": "CR alone",
+	} {
 		requireExit(t, start(t, url, "db", "exec", "shop").finish(input), 2, says)
 	}
 	requireExit(t, run(t, url, "db", "exec", "shop.db", "SELECT 1"), 2, "database's name")
