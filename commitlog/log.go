@@ -49,9 +49,11 @@ type Log struct {
 	log   *slog.Logger
 	poll  time.Duration
 
-	probed   atomic.Bool // the endpoint has been seen to honour create-only
-	timings  timings
-	bookmark bookmark
+	probed atomic.Bool // the endpoint has been seen to honour create-only
+
+	// These are pointers so that a Log can be compared, as programs may rely on.
+	timings  *timings
+	bookmark *bookmark
 }
 
 // New returns a handle on p's log of that name, and makes no request. A name is 1 to 64
@@ -75,6 +77,9 @@ func New(p controlplane.Provider, name string, o Options) (*Log, error) {
 		sizes: layout.UsualLogSizes,
 		log:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		poll:  cmp.Or(o.Poll, 1500*time.Millisecond),
+
+		timings:  &timings{},
+		bookmark: &bookmark{},
 	}
 	if test, ok := p.(layout.LogSizer); ok {
 		l.sizes = test.LogSizes()
