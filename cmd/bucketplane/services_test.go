@@ -170,6 +170,7 @@ func TestOnlyVerboseTellsOfRetries(t *testing.T) {
 	t.Parallel()
 	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
 		proxy, dir := site.Proxy(t), tree(t, files{"f": "1"})
+		succeed(t, site.URL(), "push", dir) // so that the pull does not warn of a new namespace
 		for _, args := range [][]string{{"put", "k"}, {"ls"}, {"lease", "status"}, {"pull", dir}, {"doctor"}} {
 			proxy.Fault(1, rig.List, "", (*rig.Exchange).Unavailable)
 			succeed(t, proxy.URL(), args...)
