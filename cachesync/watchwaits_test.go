@@ -181,13 +181,13 @@ func TestAWatchThatStartsOnAFullDiskWaits(t *testing.T) {
 		site := rig.New(t, rig.Memory)
 		_, c := memoryPair(t, site, files{"f": "0", "g": "0"})
 		c.write(files{"f": "1"})
-		c.memory.Capacity = c.memory.Used()
+		c.memory.SetCapacity(c.memory.Used())
 		w := startWatch(t, site, c, roomy)
 		defer w.end()
 		_, err := w.told()
 		require.ErrorIs(t, err, syscall.ENOSPC)
 
-		c.memory.Capacity = 0
+		c.memory.SetCapacity(0)
 		wait(poll)
 		requirePublished(t, site, c.files())
 	})

@@ -167,6 +167,9 @@ func (d *Disk) LockRange(name string, locked bool) {
 	d.at(name, func(n *node) { n.rangeLocked = locked })
 }
 
+// SetCapacity changes the capacity of a disk that is in use.
+func (d *Disk) SetCapacity(bytes int) { d.with(func() { d.Capacity = bytes }) }
+
 // Used returns how many bytes the files hold.
 func (d *Disk) Used() (bytes int) {
 	d.with(func() { bytes = d.used() })
