@@ -126,8 +126,8 @@ func TestTheDocsListEveryMetric(t *testing.T) {
 	require.NoError(t, err)
 	page, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
-	names := regexp.MustCompile(`(?:counter|gauge|sizes|Histogram|Counter)\("(?:bucketplane\.)?([a-z_.]+)",`).FindAllStringSubmatch(string(source), -1)
-	require.Len(t, names, 14)
+	names := regexp.MustCompile(`(?:counter|gauge|sizes|Histogram|Counter|Gauge)\("(?:bucketplane\.)?([a-z_.]+)",`).FindAllStringSubmatch(string(source), -1)
+	require.Len(t, names, 20)
 	for _, name := range names {
 		assert.Contains(t, string(page), "`bucketplane."+name[1]+"`")
 	}
