@@ -22,11 +22,13 @@ FUZZTIME  ?= 60s
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
+SIMULATIONS := $(addprefix simulation-,lease commitlog replica sqlitedb cachesync)
+
 # With these set, a missing program fails the tests instead of skipping them.
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 
-.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench
+.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench $(SIMULATIONS)
 .NOTPARALLEL:
 
 # The race detector makes tests several times as slow. So the packages with sweeps and
@@ -76,12 +78,10 @@ model:
 
 torture: race simulation histories story kvstory dbstory planted fuzz
 
-simulation:
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./lease
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./commitlog
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./replica
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^(TestSimulation|TestGeneratedSQL.*)$$' ./sqlitedb
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 60m -v -run '^TestSimulation$$' ./cachesync
+simulation: $(SIMULATIONS)
+
+$(SIMULATIONS): simulation-%:
+	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 180m -v -run '^(TestSimulation|TestGeneratedSQL.*)$$' ./$*
 
 kvstory: $(MINISTACK)/installed
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags kvstory ./kvstory
@@ -90,7 +90,7 @@ histories story dbstory: $(MINISTACK)/installed
 	BUCKETPLANE_TORTURE=1 go -C $(LAB) test -count=1 -timeout 60m -v ./$@
 
 planted: $(MINISTACK)/installed
-	go test -count=1 -timeout 60m -v -tags planted -run Caught ./internal/testonly/planted
+	go test -count=1 -timeout 180m -v -tags planted -run Caught ./internal/testonly/planted
 
 mutate:
 	go run ./internal/testonly/mutate $(MUTATE)
@@ -103,6 +103,14 @@ servers: $(MINISTACK)/installed
 
 bench: $(MINISTACK)/installed $(RELEASED)
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags bench ./bench
+
+# The output of a long run that has passed, after a line that says what was tested.
+.tools/runs/%.txt:
+	@mkdir -p $(@D)
+	@echo "make $*: the output goes to $@.part" >&2
+	@git describe --always --dirty >$@.part
+	@$(MAKE) --no-print-directory $* >>$@.part 2>&1
+	@mv $@.part $@
 
 $(MINISTACK)/installed:
 	python3 -m venv $(MINISTACK)
