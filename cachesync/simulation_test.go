@@ -23,6 +23,13 @@ import (
 // that no file which was always ignored reaches the bucket, that no part of a refused deletion does,
 // that a database is left whole, that a dry run lists what the real run then does, and that the caches
 // converge. BUCKETPLANE_SEED repeats one seed.
+//
+// A quarter of the seeds have a legacy index, a third move one file in parts and ranges, and half
+// of the users commit in stages. Between rounds a cache is copied with files missing, or the
+// bucket is wiped, or restored from a backup. After a restore, or a wipe of a legacy index, a
+// text may be left only in a trash. A file that a cache keeps behind an entry with no object is
+// counted, and is no failure. There are few paths, no other kind of writer, and no backup from
+// the middle of a push.
 func TestSimulation(t *testing.T) {
 	mustHappen := []string{
 		"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts",

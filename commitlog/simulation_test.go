@@ -27,6 +27,12 @@ import (
 
 // TestSimulation runs the real log under the real lease, in fake time and under every kind of
 // fault, and holds all that anyone is told to the truth. BUCKETPLANE_SEED repeats one seed.
+//
+// The truth is the first record that was created under each slot's name. Three hosts pay no heed
+// to losing the lease, an operator forces releases, second programs open with equal fences, and
+// writers confirm themselves and compact against each other, with snapshots in parts and uploads
+// that fail. Readers start anywhere, over paged listings, and slow requests get their copies.
+// Half of the seeds have blocks of 2 slots.
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: 4 * time.Second, PageSize: 9, Simulate: simulate, MustHappen: []string{
 		"acknowledged", "batch of several appends", "certain failure", "unknown outcome", "fenced", "opened with an equal fence",

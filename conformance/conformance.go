@@ -7,6 +7,39 @@
 //
 // Give it a throwaway prefix that nothing else is using. It removes its own
 // records and never anyone else's, but its namespaces stay.
+//
+// # The cases
+//
+//   - namespaced-push: datastore-wide records stay at the root, unchanged, listed and uncopied,
+//     through a series of pulls and pushes in an upgraded namespace. An ordinary record must move
+//     at the first push, which proves that the move ran; with NeverMigrates it must stay. A
+//     second directory must pull the pushed file.
+//   - writer-lease, if the provider declares: the real lease is granted, kept through a pull and
+//     a push, and renewed. A rival is refused meanwhile, and then gets a higher fence.
+//   - round-trip, overwrite, empty-record, large-record, own-copies, unusual-keys,
+//     missing-record, repeated-delete, create-only, ended-context: the contract of the five
+//     methods, with records of up to 64 KiB.
+//   - second-handle, list-after-write, create-race, concurrent-overwrite: every handle sees each
+//     change at once, and whole. One racer wins.
+//   - list-by-prefix, long-listing: a prefix is plain bytes, and a listing of over 1,000 keys is
+//     complete and sorted.
+//   - namespace-isolation: the root and a namespace never see or block each other's records.
+//   - put-once, record-age, if the store has them: PutOnce stores, and Age is never overstated
+//     and starts again at each write.
+//   - commit-log, if the provider declares: a real log is appended to, kept through a pull and a
+//     push, fenced, compacted and read.
+//   - sync-changes: see [Harness].SyncsChanges.
+//   - declaration: a provider that declares DatastoreWideLease has passed the first two cases.
+//     Only one that NeverMigrates may skip them. They are skipped if the root already holds
+//     records, and the first also without both hooks.
+//
+// [ForDatastore] adds cases named driver-…, for swaps, metadata, folders and conditions, and two
+// more if the driver has the methods:
+//
+//   - driver-ranges: a range holds exactly its bytes, and names their version.
+//   - driver-parts: parts are joined by their indexes, even if one comes twice. Nothing shows
+//     before the completion, which stores the metadata and tests the condition. An abort ends an
+//     upload and touches no object. It uploads one part of the least size, which on S3 is 5 MiB.
 package conformance
 
 import (

@@ -17,6 +17,13 @@
 // one for each part of 8 MiB or more, one to begin and one to complete, and with a condition it
 // looks at the key before and after the parts.
 //
+// # Large objects
+//
+// A conditional upload looks at the key in case the service tests conditions only on plain
+// writes. If a service or a policy refuses parts, an object of up to 5 GiB is sent whole, with a
+// warning in the log. [Objects.Open] uses one connection, and reads from the start if the service
+// ignores ranges. A directory needs neither parts nor ranges, and takes 1 TiB in one write.
+//
 // # Keys
 //
 // A key is UTF-8, separated by slashes, with no empty, "." or ".." segment and

@@ -1,4 +1,26 @@
 // Package gcsstore opens a datastore on Google Cloud Storage.
+//
+// # Credentials and refusals
+//
+//   - A request for a token that hangs is given up after 4 s. It is tried again, as after 429 or
+//     5xx. If the token service cannot reach your identity provider, that is treated as an
+//     outage.
+//   - Credentials are renewed nearly 4 minutes before their expiry. If that fails, the old ones
+//     are used meanwhile.
+//   - If Google refuses the key, that call fails, and the next reads the key's file again. Google
+//     also refuses a key's token if the host's clock is wrong, and the error says so.
+//   - X.509 federation works with a named or the default certificate configuration. Its requests
+//     for a token use the library's own client, whose limit is 30 s.
+//   - Throttling is retried, also as a 403 with rateLimitExceeded, and so is a body that was
+//     damaged on its way. A 412 with orgPolicyConstraintFailed is a policy's refusal, and no
+//     conflict.
+//
+// # Large objects
+//
+// An object of over 16 MiB is a resumable upload, in chunks of 8 MiB, or larger from 78 GiB, and
+// one at a time. The condition goes with the first request, and GCS checks only the CRC32C of the
+// whole object. The session's address is a credential, so it is kept in memory only. Ranges and
+// chunks use HTTP/1.1, so that each has its own connection.
 package gcsstore
 
 import (

@@ -27,6 +27,16 @@ import (
 
 // TestSimulation runs the real lease code in fake time, under every kind of fault, and
 // checks both promises at each grant. BUCKETPLANE_SEED repeats one seed.
+//
+// Three or four hosts have mixed TTLs, floors, and clocks an hour apart. Some run Serve, some
+// wait as the first release did, some sit behind a gateway that is 2 s to 3 hours ahead or
+// behind, and some have a store without the optional interfaces. Root records are moved into an
+// upgraded namespace meanwhile. The margin of a fifth of the TTL is checked too, and every host
+// must be granted the lease again once the faults stop.
+//
+// Fake time cannot stop a goroutine, so a pause holds a process's requests and replies, and a
+// crash cuts it off. Real pauses are the story's part. Clocks run at one rate, and no 404 is
+// false.
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: stormLasts, Simulate: simulate, MustHappen: []string{
 		"floor raised", "grant", "loss", "record moved", "push", "turn of Serve", "hold wanted", "look by the first release's protocol",

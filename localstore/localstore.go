@@ -8,6 +8,11 @@
 // but a process that is stopped just then holds up the others until it goes on or dies.
 // The files in the directory are not meant to be edited; docs/formats.md
 // describes them.
+//
+// A damaged file fails reads of its own key only, and the key can be replaced or deleted. If the
+// damage has destroyed the key's name, listings leave the file out and log its path. A lease's
+// keys can always be told from their files' names. On Windows, an operation that meets a file
+// which another process has open is retried.
 package localstore
 
 import (

@@ -22,6 +22,11 @@ import (
 
 // TestSimulation runs three to five real nodes in fake time and under every kind of fault, and
 // holds each machine and each answer to one sequence of commands. BUCKETPLANE_SEED repeats one seed.
+//
+// Nodes, one perhaps read-only, crash, pause, stop and restart, while an operator forces releases
+// and appends stray entries. Callers propose with and without keys, give up early, and read
+// anywhere. Commands come in pieces, and snapshots in parts. A key must be applied once, and a
+// certain failure never.
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: 6 * time.Second, PageSize: 9, Simulate: simulate, MustHappen: []string{
 		"acknowledged", "large command applied", "certain failure", "unknown outcome", "not the leader", "key repeated", "result dropped",

@@ -1,5 +1,41 @@
 // Package s3store opens a datastore on Amazon S3, or on a service that speaks
 // its API and honours conditional writes. The command's doctor tells whether one does.
+//
+// # Credentials and connections
+//
+//   - A request for a token that hangs is given up after 4 s. It is tried again, as after 429 or
+//     5xx. A credential_process is left to finish.
+//   - IDPCommunicationError or InvalidIdentityToken from STS means that it cannot reach your
+//     identity provider, and is treated as an outage.
+//   - Credentials are renewed 2 minutes before their expiry. If that fails, the old ones are used
+//     meanwhile.
+//   - If S3 calls them expired or unknown, the environment, the shared files or the role is read
+//     again, at most once a second, and the request is repeated if they have changed.
+//   - If the host's clock is wrong, signatures are dated by the service's.
+//
+// # Other services
+//
+// The driver learns a service's demands from its first refusal, which costs one request for each
+// handle.
+//
+//   - ETags are sent bare, and quoted once a service has refused that with 400.
+//   - Writes carry Content-MD5, and never the SDK's CRC32 trailer. They carry SHA-256 instead on
+//     a directory bucket, under GODEBUG=fips140=only, and once a service has refused the MD5 with
+//     501.
+//   - Accept-Encoding is not signed, since proxies rewrite it.
+//   - Nothing is ever copied on the server, since several services ignore the conditions on a
+//     copy.
+//   - Throttling is retried, also as a 400 with ThrottlingException, and so is a body that was
+//     damaged on its way, as with BadDigest or IncompleteBody. The answer to a HEAD has no code,
+//     so a 400 is final there.
+//
+// # Large objects
+//
+// An object of over 16 MiB is a multipart upload, in equal parts of 10 MiB, or larger from 98
+// GiB, and up to 32 at once. Each part carries a CRC32C if the service confirms that it takes
+// one, and otherwise the checksum of any write. The condition goes with the completion, and after
+// a 409 the upload starts again, three times in all. Such an object has no Age, since S3 dates it
+// from the start of its upload.
 package s3store
 
 import (

@@ -31,6 +31,10 @@ import (
 
 // TestSimulation runs a bank on three hosts, in fake time and under every kind of fault.
 // BUCKETPLANE_SEED repeats one seed.
+//
+// The hosts run transfers, changes of schema and VACUUM in real SQLite. Every acknowledged
+// transaction must be there and no refused one, no reader may see a wrong sum, and at the end
+// every host's export must be the same file, and pass integrity_check.
 func TestSimulation(t *testing.T) {
 	storm.Run(t, storm.Plan{Lasts: faultsLast, PageSize: 50, Seeds: 100, TortureSeeds: 10_000, Simulate: simulate, MustHappen: []string{
 		"transfer", "schema change", "vacuum", "import", "refused", "not committed", "unknown outcome", "current read", "stale read", "export",
