@@ -67,7 +67,18 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheREADMEsExampleCountsUp(t *testing.T) {
+// The manual is the README and the pages under docs/, but for the one that a command prints.
+func TestTheManualStaysShort(t *testing.T) {
+	words := 0
+	for path, page := range contents(t, "README.md", "docs/*.md") {
+		if filepath.Base(path) != "results.md" {
+			words += len(strings.Fields(page))
+		}
+	}
+	require.Less(t, words, 22_000, "say each thing once, and leave an API's details to its doc comment")
+}
+
+func TestTheREADMEsExampleKeepsItsOrders(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds a program")
 	}
@@ -75,11 +86,11 @@ func TestTheREADMEsExampleCountsUp(t *testing.T) {
 	program := filepath.Join(dir, "readme.exe")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "./readme").CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	for _, fence := range []string{"1", "2"} {
+	for _, id := range []string{"1", "2"} {
 		run := exec.CommandContext(t.Context(), program)
 		run.Dir = dir
 		output, err := run.CombinedOutput()
 		require.NoError(t, err, "%s", output)
-		require.Equal(t, "committed entry "+fence+" under fence "+fence+"\n", string(output))
+		require.Equal(t, "order "+id+" is in the bucket\n", string(output))
 	}
 }

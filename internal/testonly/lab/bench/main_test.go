@@ -1,7 +1,7 @@
 //go:build bench
 
 // Package bench measures bucketplane beside its peers, on emulators, and prints
-// the Markdown tables of docs/performance.md.
+// the Markdown tables of docs/results.md.
 //
 //	go test -C internal/testonly/lab/bench -tags bench -timeout 30m
 //	go test -C internal/testonly/lab/bench -tags bench -run 'Bench/(calls|lease)'

@@ -3,14 +3,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 
 	"github.com/bucketplane/bucketplane/anystore"
-	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/controlplane"
-	"github.com/bucketplane/bucketplane/lease"
+	"github.com/bucketplane/bucketplane/sqlitedb"
 )
 
 func main() {
@@ -25,23 +23,19 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer datastore.Close()
-	orders, err := commitlog.New(datastore.Provider(), "orders", commitlog.Options{})
+	shop, err := sqlitedb.Open(ctx, datastore.Provider(), "shop", sqlitedb.Options{})
 	if err != nil {
 		return err
 	}
-	writer, err := lease.New(datastore.Provider(), lease.Options{Floor: orders.Floor}) // fences stay above the log's
-	if err != nil {
+	defer shop.Close()
+	db := shop.SQL() // a *sql.DB
+	if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS orders(id INTEGER PRIMARY KEY, item)"); err != nil {
 		return err
 	}
-	return writer.Run(ctx, func(ctx context.Context, hold *lease.Hold) error { // ctx ends if the lease is lost
-		w, err := orders.Open(ctx, hold.Fence()) // no earlier holder can append after this
-		if err != nil {
-			return err
-		}
-		index, err := w.Append(ctx, []byte("one tea"))
-		if err == nil {
-			fmt.Println("committed entry", index, "under fence", hold.Fence())
-		}
-		return errors.Join(err, w.Close(hold.Context())) // which outlasts a signal that ends ctx
-	})
+	var id int
+	if err := db.QueryRowContext(ctx, "INSERT INTO orders(item) VALUES ('tea') RETURNING id").Scan(&id); err != nil {
+		return err
+	}
+	fmt.Println("order", id, "is in the bucket")
+	return nil
 }
