@@ -1,6 +1,7 @@
 package cachesync
 
 import (
+	"log/slog"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
@@ -26,3 +27,9 @@ func (s *Service) SetNotifications(open func(dir string, deliver func(notify.Eve
 
 // SetRepairPause sets how long a repair waits for a push that may be under way.
 func (s *Service) SetRepairPause(pause time.Duration) { s.runner.RepairPause = pause }
+
+// SetMostRecentBases has the state write a new table once more than so many bases have changed.
+func (s *Service) SetMostRecentBases(most int) { s.runner.MostRecentBases = most }
+
+// SetLogger puts another logger in place of the configured one.
+func (s *Service) SetLogger(log *slog.Logger) { s.runner.Log = log }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
+	"github.com/bucketplane/bucketplane/cachesync/internal/state"
 	"github.com/bucketplane/bucketplane/controlplane/driver"
 	"github.com/bucketplane/bucketplane/internal/testonly/storm"
 )
@@ -145,13 +146,36 @@ func (u *user) openDatabase() (closeIt func()) {
 	}
 }
 
+// hasSynced reports whether each of the files has a base, and no push is unfinished.
+func (u *user) hasSynced(all files) bool {
+	root, err := u.disk.Confine(u.dir)
+	require.NoError(u.t, err)
+	store, err := state.Open(root, state.Unlocked)
+	require.NoError(u.t, err)
+	stored, err := store.Load(u.world.bucket.Location(), u.namespace)
+	require.NoError(u.t, err)
+	for path := range all {
+		if !stored.Files.Of(path).Exists() {
+			return false
+		}
+	}
+	return len(stored.Journal) == 0
+}
+
+// slowDown has the transfers of one path take seconds, or with none of no path.
+func (u *user) slowDown(path string) {
+	u.world.mu.Lock()
+	defer u.world.mu.Unlock()
+	u.slowKey = "infra/" + path
+}
+
 // watch keeps a watch for a few edits, or for a mistake that is undone afterwards.
 func (u *user) watch() {
 	w := u.world
 	deletesBulk := false
 	if w.hasBulk {
 		_, _ = u.sync(false, false, false) // the state tells whether it worked
-		deletesBulk = strings.Count(u.state(), `"bulk/`) == len(bulk) && !strings.Contains(u.state(), `"journal"`)
+		deletesBulk = u.hasSynced(bulk)
 	}
 	rules := u.files()[ignoreFile]
 
@@ -194,6 +218,17 @@ func (u *user) watch() {
 		u.replace(ignoreFile, "")
 		undo = files{ignoreFile: rules}
 		pause(8 * time.Second)
+	case u.random.IntN(2) == 0:
+		slowPath := plainPaths[u.random.IntN(len(plainPaths))]
+		u.slowDown(slowPath)
+		defer u.slowDown("")
+		if u.random.IntN(2) == 0 { // or a peer may edit it
+			u.replace(slowPath, w.newText(u, slowPath))
+		}
+		for range 3 {
+			pause(800 * time.Millisecond)
+			u.edit()
+		}
 	default:
 		for range 2 {
 			pause(300 * time.Millisecond)

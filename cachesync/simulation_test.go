@@ -35,6 +35,7 @@ func TestSimulation(t *testing.T) {
 		"conflicts", "kills", "lost replies", "bytes that came back", "copies", "wipes", "restores", "refusals", "syncs", "parts",
 		"watches", "slow deletions", "secrets", "secrets under the bucket's rules", "changes of rules", "vanished rules", "checkpoints",
 		"open databases", "removed databases", "files from the trash", "damage", "repaired paths", "rehearsed paths",
+		"tables of bases", "stuck paths", "files that were not downloaded", "edits beside a transfer",
 	}
 	storm.EachSeed(t, 300, 50_000, mustHappen, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t, seed)
@@ -86,10 +87,7 @@ func (w *world) run() {
 }
 
 func (w *world) hasUnfinishedPush() bool {
-	return slices.ContainsFunc(w.users, func(u *user) bool {
-		amendments, _ := disk.ReadFile(u.disk, u.path(".bucketplane/amendments.jsonl")) // there are mostly none
-		return strings.Contains(u.state()+string(amendments), `"journal"`)
-	})
+	return slices.ContainsFunc(w.users, func(u *user) bool { return strings.Contains(u.state(), `"journal"`) })
 }
 
 // user is one person, with a cache.
@@ -110,6 +108,8 @@ type user struct {
 	faulty, forcing bool
 	requestsLeft    int // until it is killed; 0 if it is not to be
 	dead            bool
+	// slowKey is one whose transfers take seconds. It too is guarded by the world's lock.
+	slowKey string
 }
 
 // files is quicker than the cache's own, which also reads the trash.
@@ -213,6 +213,9 @@ func (u *user) beginCall(faulty, forcing bool) {
 func (u *user) endCall() {
 	if u.memory.Resume() {
 		u.world.note("kills", "%s was killed", u.name)
+	}
+	if strings.Contains(u.state(), `"table"`) {
+		u.world.note("tables of bases", "%s's state has a table", u.name)
 	}
 	u.noteDatabase()
 }

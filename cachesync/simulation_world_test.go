@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -87,7 +88,31 @@ func (w *world) newUser() *user {
 		u.SetStagePause(time.Millisecond)
 		u.FlushInBatches()
 	}
+	if u.random.IntN(2) == 0 {
+		u.SetMostRecentBases(u.random.IntN(3))
+	}
+	u.SetLogger(slog.New(shortcuts{u}))
 	return u
+}
+
+// shortcuts is a log handler that counts the work which a sync says that it has spared itself.
+type shortcuts struct{ user *user }
+
+var eventsInLog = map[string]string{
+	"stuck until it changes, or until the next try": "stuck paths",
+	"took the bytes from a file that is here":       "files that were not downloaded",
+	"sending small edits beside a transfer":         "edits beside a transfer",
+}
+
+func (shortcuts) Enabled(context.Context, slog.Level) bool { return true }
+func (s shortcuts) WithAttrs([]slog.Attr) slog.Handler     { return s }
+func (s shortcuts) WithGroup(string) slog.Handler          { return s }
+
+func (s shortcuts) Handle(_ context.Context, r slog.Record) error {
+	if event := eventsInLog[r.Message]; event != "" {
+		s.user.world.note(event, "  %s: %s", s.user.name, r.Message)
+	}
+	return nil
 }
 
 // carry takes one of a user's requests to the bucket. Each way takes a time of its own, so
@@ -96,6 +121,12 @@ func (u *user) carry(ctx context.Context, r faultstore.Request, send func(contex
 	w, dropped := u.world, &driver.Error{Outcome: driver.MayHaveApplied, Message: "the connection dropped"}
 	luck := w.luckOf(u, r)
 	time.Sleep(time.Duration(luck.Int64N(int64(time.Millisecond) << luck.IntN(7))))
+	w.mu.Lock()
+	isSlow := r.Key == u.slowKey && (r.Op == faultstore.Read || rig.Call(r).Mutates())
+	w.mu.Unlock()
+	if isSlow {
+		time.Sleep(1500 * time.Millisecond)
+	}
 
 	w.mu.Lock()
 	w.counts["requests"]++

@@ -65,7 +65,7 @@ func TestAStateThatIsNotOursIsRefusedAndKept(t *testing.T) {
 		_, err := other.Pull(t.Context(), forced)
 		require.ErrorContains(t, err, `mirrors the namespace "infra"`)
 	}
-	for state, why := range map[string]string{`{"version":2}`: "upgrade", `{"vers`: "damaged", strings.Repeat("[", 1<<20): "damaged"} {
+	for state, why := range map[string]string{`{"version":3}`: "upgrade", `{"vers`: "damaged", strings.Repeat("[", 1<<20): "damaged"} {
 		_, err := c.write(files{statePath: state}).Push(t.Context(), forced)
 		require.ErrorContains(t, err, why)
 		require.Equal(t, state, c.everything()[statePath])

@@ -122,33 +122,19 @@ func (w *watched) told() (all cachesync.Result, err error) {
 
 func (w *watched) commits() uint64 { return *requireSoundIndex(w.t, w.site, "infra/").CommitSeq }
 
-func TestAWatchSendsAnEditWithoutAScanOfTheRestOrARewriteOfTheState(t *testing.T) {
+func TestAWatchSendsAnEditWithoutAScanOfTheRestOrAReadOfTheState(t *testing.T) {
 	underWatch(t, numbered("others", 30), roomy, func(t *testing.T, w *watched) {
 		w.edit(files{"docs/f": "0"})
 		wait(time.Second)
-		w.memory.Before = func(_, name string) {
+		w.memory.Before = func(op, name string) {
 			assert.NotContains(t, name, "others")
-			assert.NotContains(t, name, "state.json")
+			assert.False(t, op == "open" && name == statePath)
 		}
 		w.edit(files{"docs/f": "1", "docs/new": "2"})
 		wait(200 * time.Millisecond)
 		w.memory.Before = nil
 		requirePublished(t, w.site, w.files())
-
-		require.Contains(t, w.everything(), ".bucketplane/amendments.jsonl")
-		require.Zero(t, w.status().Local, "another process reads the amendments")
-		require.Error(t, w.stop())
-		require.NotContains(t, w.everything(), ".bucketplane/amendments.jsonl")
-		require.Contains(t, w.state(), "docs/new")
-	})
-}
-
-func TestAnIdleWatchMakesOneRoundTripForEachPoll(t *testing.T) {
-	underWatch(t, numbered("docs", 3), roomy, func(t *testing.T, w *watched) {
-		before := len(w.handle.Requests())
-		w.notify(notify.Event{Path: "docs/000"}) // as after a pull, or a touch
-		wait(10 * (poll + 20*time.Millisecond))
-		require.Len(t, w.handle.Requests()[before:], 10*3)
+		require.Zero(t, w.status().Local, "another process finds it in the state")
 	})
 }
 
@@ -333,15 +319,8 @@ func TestAPowerCutUnderAWatchForgetsNeitherTheJournalNorTheBase(t *testing.T) {
 				require.Error(t, w.stop())
 				w.memory.Resume()
 				w.memory.CutPower(forgetEverything)
-
-				amendments := w.everything()[".bucketplane/amendments.jsonl"]
-				w.write(files{".bucketplane/amendments.jsonl": amendments + `{"version":1,"cut short`})
 				w.over(w.site.Open(t)).write(files{"f": "2"}).push()
 				requirePublished(t, w.site, w.files())
-
-				w.write(files{".bucketplane/amendments.jsonl": amendments})
-				_, err := w.over(w.site.Open(t)).write(files{"f": "3"}).Push(t.Context(), plainly)
-				require.NoError(t, err, "those of an older state do not count")
 			})
 		})
 	}

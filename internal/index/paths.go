@@ -76,30 +76,31 @@ const CatalogExport = ".catalog-export.json"
 var MovedFolders = strings.Fields(`data outputs definitions-evaluated workflow-runs workflows-evaluated
 	auto-definitions audit telemetry logs files`)
 
-// idPrefix starts the key of an index's id. swamp takes only names that end in .json for shards.
-const idPrefix = layout.IndexFolder + "id-"
+// IDPrefix starts the key of an index's id. swamp takes only names that end in .json for shards.
+const IDPrefix = layout.IndexFolder + "id-"
 
 // IDKey returns where an index's id is stored, relative to its namespace.
-func IDKey(id string) string { return idPrefix + id }
+func IDKey(id string) string { return IDPrefix + id }
 
 // ParseIDKey returns the id that a key stands for, if it stands for one.
 func ParseIDKey(key string) (id string, ok bool) {
-	id, ok = strings.CutPrefix(key, idPrefix)
+	id, ok = strings.CutPrefix(key, IDPrefix)
 	return id, ok && id != "" && !strings.ContainsAny(id, "./")
 }
 
-const rebuildPrefix = layout.IndexFolder + "rebuilt-"
+// RebuildPrefix starts each key that [RebuildKey] returns.
+const RebuildPrefix = layout.IndexFolder + "rebuilt-"
 
 // RebuildKey returns the key that tells of one rebuilding of a shard, relative to its namespace.
 // The shard's name is hashed, since it may leave no room in a key.
 func RebuildKey(shard, id string) string {
-	return fmt.Sprintf("%s%.16x-%s", rebuildPrefix, sha256.Sum256([]byte(shard)), id)
+	return fmt.Sprintf("%s%.16x-%s", RebuildPrefix, sha256.Sum256([]byte(shard)), id)
 }
 
 // ParseRebuildKey splits what [RebuildKey] returns into the key for an empty id, and the id.
 func ParseRebuildKey(key string) (withoutID, id string, ok bool) {
 	split := strings.LastIndex(key, "-") + 1
-	return key[:split], key[split:], strings.HasPrefix(key, rebuildPrefix)
+	return key[:split], key[split:], strings.HasPrefix(key, RebuildPrefix)
 }
 
 // SwampEditsUnindexed reports whether swamp, when it edits a file, changes only its object.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
@@ -36,6 +37,8 @@ type Applier struct {
 	StagePause time.Duration
 	// BatchFrom is how many changes are worth flushing in batches.
 	BatchFrom int
+	// Meanwhile, if set, is called from time to time during the transfers of a pull or a push.
+	Meanwhile Meanwhile
 }
 
 // run is one plan on its way.
@@ -50,6 +53,11 @@ type run struct {
 	units  []*unit
 	jobs   []*job
 	byPath map[string]*job
+
+	// stateLock is held by whoever uses the state during the transfers.
+	stateLock sync.Mutex
+	// gaveWay says that another push has run beside the transfers.
+	gaveWay bool
 }
 
 // job is a step, with a change of its own that follows what is done. Its base reaches the state
@@ -58,10 +66,14 @@ type job struct {
 	plan.Step
 	// done says that the step was carried out, and written that this changed the file or the object.
 	done, written bool
+	// isFinished says that a push has committed it, and taken it out of the journal.
+	isFinished bool
+	// givenUpAs has a kind if the user was told that the step failed.
+	givenUpAs plan.Hold
 	// isInDoubt says that a write has failed, and that the object has not been seen since.
 	isInDoubt bool
-	// The disk may be too full to keep a copy in the trash, or even to announce a deletion.
-	bypassesTrash, isUnannounced bool
+	// The disk may be too full to keep a spare, a copy in the trash, or even to announce a deletion.
+	bypassesTrash, isUnannounced, lacksRoom bool
 	// staged is the download, or a copy of the file that is uploaded in its place.
 	staged   *worktree.Staged
 	progress fileProgress
@@ -78,8 +90,9 @@ type unit struct {
 }
 
 // Apply carries out the plan that was made of an observation. What concerns one path goes into
-// the report. An error stops the call, and what was done until then counts.
-func (a *Applier) Apply(ctx context.Context, p *plan.Plan, seen *observe.Observation, rep *report.Report) error {
+// the report. An error stops the call, and what was done until then counts. It returns the holds of
+// the steps that it gave up.
+func (a *Applier) Apply(ctx context.Context, p *plan.Plan, seen *observe.Observation, rep *report.Report) (givenUp []plan.Hold, err error) {
 	r := &run{Applier: a, plan: p, seen: seen, Report: rep, bucket: seen.Bucket, byPath: map[string]*job{}}
 	for _, planned := range p.Units {
 		u := &unit{Unit: planned}
@@ -92,26 +105,27 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan, seen *observe.Observa
 		r.units = append(r.units, u)
 		r.jobs = append(r.jobs, u.jobs...)
 	}
-	defer r.reportJobs()
 
 	a.Correct(p.Corrections)
 	switch p.Goal {
 	case plan.Push:
-		return r.send(ctx)
+		err = r.send(ctx)
 	case plan.Repair:
-		return r.mend(ctx)
+		err = r.mend(ctx)
+	default:
+		err = r.receive(ctx)
 	}
-	return r.receive(ctx)
-}
 
-func (r *run) reportJobs() {
 	var done []*plan.Step
 	for _, j := range r.jobs {
 		if j.done {
 			done = append(done, &j.Step)
+		} else if j.givenUpAs.Kind != "" {
+			givenUp = append(givenUp, j.givenUpAs)
 		}
 	}
-	r.Report.Done(r.plan, done)
+	rep.Done(p, done)
+	return givenUp, err
 }
 
 // Rehearse is Apply for a dry run: it reports the plan as it stands. In memory, the state takes in
@@ -152,7 +166,8 @@ func jobsOf(units []*unit) (jobs []*job) {
 // hold gives a job up, and tells the user why.
 func (r *run) hold(j *job, kind plan.HoldKind, why error) {
 	j.HoldBack()
-	r.Report.Tell(plan.Hold{Path: j.Path, Kind: kind, Why: why})
+	j.givenUpAs = plan.Hold{Path: j.Path, Kind: kind, Why: why}
+	r.Report.Tell(j.givenUpAs)
 }
 
 // holdRest gives up what is left of a unit.

@@ -27,6 +27,8 @@ type Directory struct {
 	warn     func(path string, err error)
 	// lacksTemp says that the disk was too full for the temporary folder.
 	lacksTemp bool
+	// isBesideATransfer says that this is the view of a push that runs beside another plan's transfers.
+	isBesideATransfer bool
 }
 
 // Opening says which directory to open, and how.
@@ -40,6 +42,8 @@ type Opening struct {
 	Admit func(root disk.FS) error
 	// Resident, if set, keeps the state in memory for the next call.
 	Resident *state.Resident
+	// MostRecentBases is [state.Store.MostRecent].
+	MostRecentBases int
 	// Warn is told of trouble that stops nothing.
 	Warn func(path string, err error)
 }
@@ -61,6 +65,7 @@ func Open(o Opening) (_ *Directory, err error) {
 		return nil, err
 	}
 	d.store.Resident = o.Resident
+	d.store.MostRecent = o.MostRecentBases
 	d.Tree = worktree.New(d.Root, d.readOnly)
 	if d.State, err = d.store.Load(o.Datastore, o.Namespace); err != nil {
 		d.Close()
@@ -186,6 +191,9 @@ func (d *Directory) makeTemp() (err error) {
 func (d *Directory) Save() error {
 	if err := d.Tree.FlushFolders(); err != nil {
 		return err
+	}
+	if d.isBesideATransfer {
+		return d.store.SaveKeepingLog(d.State)
 	}
 	for {
 		err := d.makeTemp()

@@ -10,6 +10,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/state"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/internal/disk"
+	"github.com/bucketplane/bucketplane/internal/text"
 )
 
 // The steps that change the directory. Each is conditional on the file still being j.Local.
@@ -47,7 +48,7 @@ func (r *run) download(ctx context.Context, j *job) (err error) {
 	if fetched != nil {
 		object = fetched.Object
 		_, err = j.staged.Write(fetched.Data)
-	} else {
+	} else if object, err = r.copyFromSource(ctx, j); err == nil && !object.Exists() {
 		object, err = r.seen.Bucket.ForFile(j.Size()).Download(ctx, j.Path, j.Entry, remote.Destination{File: j.staged, InOrder: &j.progress, Reset: j.staged.Reset})
 	}
 	switch {
@@ -65,6 +66,26 @@ func (r *run) download(ctx context.Context, j *job) (err error) {
 		j.CarriesBit = r.plan.CarriesBitAlone(&j.Step)
 	}
 	return nil
+}
+
+// copyFromSource stages a download's bytes from a file that is here, if the object has those very
+// bytes. It then returns the object.
+func (r *run) copyFromSource(ctx context.Context, j *job) (remote.Object, error) {
+	if j.Source == "" || r.seen.Checksum {
+		return remote.Object{}, nil
+	}
+	object := j.Object
+	if !j.ObjectKnown {
+		var err error
+		if object, err = r.seen.Bucket.ForFile(0).Look(ctx, j.Path, j.Entry, nil); err != nil {
+			return remote.Object{}, err
+		}
+	}
+	if object.SHA256 != j.Entry.SHA256 || object.Garbled || !r.Tree.FillFrom(ctx, j.staged, j.Source, object.SHA256, object.Size) {
+		return remote.Object{}, j.staged.Err()
+	}
+	r.Log.DebugContext(ctx, "took the bytes from a file that is here", "path", text.Printable(j.Path), "from", text.Printable(j.Source))
+	return object, nil
 }
 
 // install carries out a job that has been staged.
@@ -97,6 +118,9 @@ func (r *run) replace(ctx context.Context, j *job, object remote.Object) error {
 	replacement := worktree.Replacement{Path: j.Path, Was: j.Local.SHA256, With: j.staged, Executable: r.plan.BitToPull(&j.Step)}
 	if !j.isUnannounced {
 		replacement.Announce = func() error { return r.store.Announce(state.LogLine{Path: j.Path, Base: base}, r.Tree.Batches) }
+	}
+	if j.IsSource && !j.lacksRoom {
+		r.Tree.Spares.Keep(j.Path)
 	}
 	for {
 		replacement.Keep = !r.plan.NoTrash && !j.bypassesTrash

@@ -37,8 +37,11 @@ func (r *run) receive(ctx context.Context) error {
 	r.Tree.RemoveEmptied()
 	if err == nil {
 		_ = r.makeTemp() // without it each download fails, by name
+		endMeanwhile := r.beginMeanwhile(ctx)
 		err = r.receiveAll(ctx, r.inPhase(plan.Transfer))
+		endMeanwhile()
 	}
+	r.Tree.Spares.Drop()
 	for _, folder := range r.plan.Folders {
 		if err := r.Tree.MakeFolder(folder); err != nil {
 			r.Report.Warn(folder, fmt.Errorf("git needs this folder, which could not be made: %w", err))
@@ -85,10 +88,13 @@ func (r *run) recordReceived() {
 		}
 	}
 	for name, shard := range news.Documents {
-		if !behind[name] {
+		if r.gaveWay { // it may have entries now that were not read, and could lose them again unseen
+			r.State.SetCaughtUp(name, "")
+		} else if !behind[name] {
 			r.State.SetCaughtUp(name, shard.Version)
 		}
 	}
+	r.State.SetEmptiedShards(r.seen.Index.EmptiedShards())
 }
 
 // receiveAll carries out units side by side. One large download can fill the disk for all that run
@@ -141,7 +147,9 @@ func (r *run) receiveUnit(ctx context.Context, u *unit, isAlone bool) error {
 
 // findRoom gives up one thing after another for a job on a full disk, and in the end the job.
 func (r *run) findRoom(u *unit, j *job, full noRoom) {
+	j.lacksRoom = true
 	switch {
+	case r.Tree.Spares.Drop():
 	case r.makeRoom(full.shortfall):
 	case errors.Is(full, worktree.ErrNotKept):
 		r.bypassTrash(j, full)

@@ -15,7 +15,9 @@ import (
 // send carries out a push, in this order: migrate, journal, objects, shards, meta, state.
 // Whatever step it stops at, the journal makes the next push go through the rest.
 func (r *run) send(ctx context.Context) error {
-	r.trackUploads(ctx)
+	if !r.isBesideATransfer {
+		r.trackUploads(ctx)
+	}
 	if r.plan.Migrate {
 		if err := r.migrateRecords(ctx, r.seen.Namespace, false, r.Report); err != nil {
 			return err
@@ -48,7 +50,11 @@ func (r *run) beginPush(ctx context.Context) error {
 		changes[i] = j.Change
 		r.Tree.MarkUnflushed(j.Path)
 	}
-	r.State.BeginPush(journal)
+	if r.isBesideATransfer {
+		r.State.JoinPush(journal)
+	} else {
+		r.State.BeginPush(journal)
+	}
 	r.rememberMounts(r.jobs)
 	if err := r.Save(); err != nil {
 		return err
@@ -63,7 +69,9 @@ func (r *run) writeAndCommit(ctx context.Context) error {
 	if err := r.sideBySide(ctx, inTheWay, r.sendUnit); err != nil {
 		return err
 	}
+	endMeanwhile := r.beginMeanwhile(ctx)
 	uncommitted, err := r.uploadInStages(ctx, inTheWay, r.inPhase(plan.Transfer))
+	endMeanwhile()
 	if err != nil {
 		return err
 	}
@@ -141,7 +149,7 @@ func (r *run) updatesOf(jobs []*job) []*remote.Update {
 func (r *run) noteCommitted(shards []remote.ShardCommit, behind paths.Set) {
 	for _, shard := range shards {
 		// A shard that was missing is new, unless a peer removed it with files that we still have.
-		if behind[shard.Name] || r.State.Shards[shard.Name] != shard.Before || (shard.Before == "" && r.State.UsesShard(shard.Name)) {
+		if behind[shard.Name] || r.State.Shards[shard.Name] != shard.Before || (shard.Before == "" && r.State.Files.UsesShard(shard.Name)) {
 			shard.After = ""
 		}
 		r.State.SetCaughtUp(shard.Name, shard.After)
@@ -152,8 +160,8 @@ func (r *run) noteCommitted(shards []remote.ShardCommit, behind paths.Set) {
 func (r *run) noteFailedUploads() error {
 	failed := slices.DeleteFunc(slices.Clone(r.jobs), func(j *job) bool { return j.done || !j.Intent.Failed })
 	for _, j := range failed {
-		if _, unfinished := r.State.Journal[j.Path]; unfinished {
-			r.State.NoteFailedUpload(j.Path)
+		if !j.isFinished {
+			r.State.LeaveUnfinished(j.Path, state.Intent{Failed: true})
 		}
 	}
 	if len(failed) == 0 {
@@ -164,13 +172,18 @@ func (r *run) noteFailedUploads() error {
 
 // endPush keeps in the journal only the paths whose entries could not be brought up to date.
 func (r *run) endPush() error {
-	unfinished := map[string]state.Intent{}
 	for _, j := range r.jobs {
-		if !j.isSettled() && (j.Unfinished || j.isInDoubt) {
-			unfinished[j.Path] = j.Intent
+		switch {
+		case j.isFinished: // if it is in the journal again, that is for a later edit
+		case !j.isSettled() && (j.Unfinished || j.isInDoubt):
+			r.State.LeaveUnfinished(j.Path, j.Intent)
+		default:
+			r.State.Finish(j.Path)
 		}
 	}
-	r.State.EndPush(unfinished)
+	if !r.isBesideATransfer {
+		r.State.EndPush(r.State.Journal)
+	}
 	r.rememberIndex(r.seen.Index)
 	if r.seen.Index.ConditionsHold() {
 		r.State.SetConditionsHold()

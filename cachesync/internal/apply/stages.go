@@ -72,11 +72,14 @@ func (s *stages) commitStage(ctx context.Context) error {
 	if len(stage) == 0 {
 		return nil
 	}
+	s.stateLock.Lock()
+	defer s.stateLock.Unlock()
 	if err := s.commit(ctx, stage); err != nil {
 		return err
 	}
 	for _, j := range stage {
 		s.State.Finish(j.Path)
+		j.isFinished = true
 	}
 	s.rememberIndex(s.seen.Index)
 	return s.Save()

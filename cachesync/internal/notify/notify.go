@@ -3,12 +3,17 @@
 package notify
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -44,8 +49,11 @@ type system struct {
 	watcher watcher
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	folders paths.Set
+	mu          sync.Mutex
+	folders     paths.Set
+	descriptors *descriptors
+	// gaveUp says why the watcher has been closed before its time, if it has.
+	gaveUp error
 }
 
 // mostQueued bounds the events that wait to be translated. With more, anything may have changed.
@@ -55,15 +63,26 @@ const mostQueued = 16_384
 func Open(dir string, deliver func(Event)) (Source, error) {
 	w, err := fsnotify.NewWatcher()
 	if err != nil {
-		return nil, err
+		return nil, withAdvice(err)
 	}
-	return start(dir, w, w.Events, w.Errors, deliver), nil
+	return start(dir, w, w.Events, w.Errors, descriptorLimit(), deliver), nil
+}
+
+// withAdvice names the setting behind a limit of Linux's.
+func withAdvice(err error) error {
+	switch {
+	case runtime.GOOS == "linux" && errors.Is(err, syscall.ENOSPC):
+		return fmt.Errorf("%w: raise fs.inotify.max_user_watches", err)
+	case runtime.GOOS == "linux" && errors.Is(err, syscall.EMFILE):
+		return fmt.Errorf("%w: raise fs.inotify.max_user_instances", err)
+	}
+	return err
 }
 
 // start drains the events in a goroutine that neither locks nor calls the watcher. On Windows, a
 // call waits for the goroutine that sends the events, so it would wait for ever otherwise.
-func start(dir string, w watcher, events <-chan fsnotify.Event, failures <-chan error, deliver func(Event)) Source {
-	s := &system{dir: dir, watcher: w, folders: paths.Set{}}
+func start(dir string, w watcher, events <-chan fsnotify.Event, failures <-chan error, descriptorLimit int, deliver func(Event)) Source {
+	s := &system{dir: dir, watcher: w, folders: paths.Set{}, descriptors: newDescriptors(descriptorLimit)}
 	queue := make(chan fsnotify.Event, mostQueued)
 	var overflowed atomic.Bool
 	s.running.Go(func() {
@@ -95,12 +114,16 @@ func start(dir string, w watcher, events <-chan fsnotify.Event, failures <-chan 
 func (s *system) Watch(folder string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := s.watcher.Add(filepath.Join(s.dir, filepath.FromSlash(folder)))
+	name := filepath.Join(s.dir, filepath.FromSlash(folder))
+	if err := cmp.Or(s.gaveUp, s.descriptors.countFolder(folder, name)); err != nil {
+		return err
+	}
+	err := s.watcher.Add(name)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // the scan finds that too
 		return nil
 	}
 	s.folders[folder] = true
-	return err
+	return withAdvice(err)
 }
 
 func (s *system) translate(event fsnotify.Event) Event {
@@ -112,7 +135,27 @@ func (s *system) translate(event fsnotify.Event) Event {
 	if event.Has(fsnotify.Rename | fsnotify.Remove) {
 		s.forget(name, event.Has(fsnotify.Rename))
 	}
+	if !s.countName(name, event) {
+		return Event{Path: "."} // the scan that follows learns why from Watch
+	}
 	return Event{Path: name, Removed: event.Has(fsnotify.Remove | fsnotify.Rename), Written: event.Has(fsnotify.Write)}
+}
+
+// countName follows the files that the watcher opens and closes by itself. If they are too many, it
+// closes the watcher, and reports false.
+func (s *system) countName(name string, event fsnotify.Event) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.gaveUp != nil:
+	case event.Has(fsnotify.Create):
+		if s.gaveUp = s.descriptors.add(path.Dir(name), 1); s.gaveUp != nil {
+			_ = s.watcher.Close() // it only fails if it was closed already
+		}
+	case event.Has(fsnotify.Rename | fsnotify.Remove):
+		_ = s.descriptors.add(path.Dir(name), -1) // fewer are never too many
+	}
+	return s.gaveUp == nil
 }
 
 // forget drops the watches of a folder that has gone. Those in a renamed one would otherwise
@@ -127,13 +170,18 @@ func (s *system) forget(gone string, renamed bool) {
 	if !renamed {
 		return
 	}
-	_ = s.watcher.Remove(filepath.Join(s.dir, filepath.FromSlash(gone))) // the system may have already
+	s.unwatch(gone)
 	for folder := range s.folders {
 		if gone == "." || strings.HasPrefix(folder, gone+"/") {
 			delete(s.folders, folder)
-			_ = s.watcher.Remove(filepath.Join(s.dir, filepath.FromSlash(folder)))
+			s.unwatch(folder)
 		}
 	}
+}
+
+func (s *system) unwatch(folder string) {
+	_ = s.watcher.Remove(filepath.Join(s.dir, filepath.FromSlash(folder))) // the system may have already
+	s.descriptors.forget(folder)
 }
 
 func (s *system) Close() {

@@ -49,7 +49,7 @@ func TestARenamedFolderDoesNotStopAWatcherThatAnswersOnlyBetweenItsEvents(t *tes
 		synctest.Test(t, func(t *testing.T) {
 			w := oneThread{make(chan fsnotify.Event), make(chan error), make(chan struct{})}
 			var delivered []Event
-			source := start("dir", w, w.events, w.failures, func(e Event) { delivered = append(delivered, e) })
+			source := start("dir", w, w.events, w.failures, 0, func(e Event) { delivered = append(delivered, e) })
 			require.NoError(t, source.Watch("folder"))
 
 			w.events <- fsnotify.Event{Name: filepath.Join("dir", "folder"), Op: fsnotify.Rename}

@@ -105,7 +105,7 @@ func (o *Observation) isDatabase(name string) bool {
 func (o *Observation) findMissingDatabase(ctx context.Context, c *plan.Change) {
 	name := paths.DatabaseOf(c.Path)
 	isKnown := func(path string) bool {
-		return o.State.Files[path].Exists() || o.stampOf(path) != "" || o.entryOf(o.newChange(path)).Exists()
+		return o.State.Files.Of(path).Exists() || o.stampOf(path) != "" || o.entryOf(o.newChange(path)).Exists()
 	}
 	if o.stampOf(name) == "" && isKnown(name) && slices.ContainsFunc(paths.DatabaseFiles(name)[1:], isKnown) && o.Tree.MayBeDatabase(name) {
 		o.addDatabase(ctx, name)

@@ -15,13 +15,35 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
-// readNews finds how the index differs from the state. It reads all that a pull needs of it.
-func (o *Observation) readNews(ctx context.Context) (err error) {
+// readNews finds how the index differs from the state. It reads all that a pull needs of it. What a
+// watch recalls of the index is enough only to tell that there is nothing to do.
+func (o *Observation) readNews(ctx context.Context) error {
+	err := o.compareWithIndex(ctx)
+	if o.Memory == nil {
+		return err
+	}
+	isDue := func(c *plan.Change) bool { return !c.IsResting() }
+	if err == nil && !slices.ContainsFunc(o.Snapshot.Changes, isDue) {
+		return nil
+	}
+	o.Memory.index.ListNextTime()
+	if err != nil || !o.Index.IsRecalled() {
+		return err
+	}
+	o.Close()
+	o.Snapshot.Changes = nil
+	return o.readNews(ctx)
+}
+
+func (o *Observation) compareWithIndex(ctx context.Context) (err error) {
 	o.Log.DebugContext(ctx, "reading the index")
 	s := &o.Snapshot
 	last := o.LastSeen()
 	if s.ForStatus && o.Rules.InForce.ID != "" {
 		last.CaughtUp = nil // so that the bucket's ignored files are seen too
+	}
+	if o.Memory != nil {
+		last.Recollection = &o.Memory.index
 	}
 	o.early = newEarlyFetch(ctx, o.Observer, s.Request)
 	o.Index, o.News, err = o.Bucket.ReadNews(ctx, last, o.early.offer)
@@ -31,7 +53,7 @@ func (o *Observation) readNews(ctx context.Context) (err error) {
 	}
 	entries := entriesOf(o.News)
 	for path, entry := range entries {
-		base := o.State.Files[path]
+		base := o.State.Files.Of(path)
 		differs := base.HasNewsIn(entry.Entry) || base.Shard != plan.UnusualShard(path, entry.shard)
 		// A synced path is a change even if it is ignored, since its shard may have been rebuilt.
 		isIgnored := (differs || s.ForStatus) && o.passesOver(path, false)
@@ -39,25 +61,23 @@ func (o *Observation) readNews(ctx context.Context) (err error) {
 			o.addEntry(path, entries)
 		}
 	}
-	changedShards := o.changedShards()
-	if slices.ContainsFunc(changedShards, o.State.UsesShard) {
-		for path, base := range o.State.Files {
-			if !entries[path].Exists() && !o.News.Unchanged[base.ShardOf(path)] && !paths.NeverSynced(path) {
-				o.add(path).Found = o.Tree.StampOf(path)
-			}
+	for path := range o.State.Files.InShards(func(shard string) bool { return !o.News.Unchanged[shard] }) {
+		if !entries[path].Exists() && !paths.NeverSynced(path) {
+			o.add(path).Found = o.Tree.StampOf(path)
 		}
 	}
 	sortByPath(s.Changes)
+	o.markResting()
 	if err := o.confirmIndex(ctx); err != nil {
 		return err
 	}
-	s.Index.Rebuilt = o.newRebuilds(changedShards)
+	s.Index.Rebuilt = o.newRebuilds(o.changedShards())
 	return nil
 }
 
 // changedShards returns those that were read, and those of synced files that are no longer listed.
 func (o *Observation) changedShards() []string {
-	shards := slices.AppendSeq(slices.Collect(maps.Keys(o.News.Documents)), o.State.ShardsInUse())
+	shards := slices.AppendSeq(slices.Collect(maps.Keys(o.News.Documents)), o.State.Files.ShardsInUse())
 	return slices.DeleteFunc(shards, func(shard string) bool { return o.News.Unchanged[shard] })
 }
 
@@ -99,7 +119,7 @@ func (o *Observation) confirmIndex(ctx context.Context) (err error) {
 	// harm, so it is not asked about again.
 	var doubtful []string
 	for _, c := range s.Changes {
-		if !o.State.HasFolder(paths.TopFolder(c.Path)) {
+		if !c.IsResting() && !o.State.Files.HasFolder(paths.TopFolder(c.Path)) {
 			doubtful = append(doubtful, c.Path)
 		}
 	}
@@ -109,7 +129,7 @@ func (o *Observation) confirmIndex(ctx context.Context) (err error) {
 	if len(s.Changes) == 0 && s.Index.Kind == o.State.Index {
 		return nil
 	}
-	return o.Index.ConfirmIdentity(ctx, len(o.State.Files) == 0)
+	return o.Index.ConfirmIdentity(ctx, o.State.Files.IsEmpty())
 }
 
 // indexed is an entry, and the shard that it was found in.
@@ -153,7 +173,7 @@ func (o *Observation) readEntriesFor(ctx context.Context, changes []*plan.Change
 	// its files. In case another program has adopted it, it is asked about again before a deletion.
 	var doubtful []string
 	for _, c := range changes {
-		if c.Found == "" || !o.State.HasFolder(paths.TopFolder(c.Path)) {
+		if c.Found == "" || !o.State.Files.HasFolder(paths.TopFolder(c.Path)) {
 			doubtful = append(doubtful, c.Path)
 		}
 	}

@@ -80,7 +80,7 @@ func (o *Observation) survey(ctx context.Context) error {
 	s := &o.Snapshot
 	o.Index = x
 	s.Survey.IndexDamage = whole.Damage
-	all := slices.Concat(slices.Collect(maps.Keys(entries)), slices.Collect(maps.Keys(listed)), slices.Collect(maps.Keys(o.State.Files)))
+	all := slices.Concat(slices.Collect(maps.Keys(entries)), slices.Collect(maps.Keys(listed)), slices.Collect(o.State.Files.Paths()))
 	slices.Sort(all)
 	for _, path := range slices.Compact(all) {
 		c := o.newChange(path)

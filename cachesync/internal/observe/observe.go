@@ -28,6 +28,8 @@ type Observer struct {
 	State  *state.State
 	Bucket *remote.Bucket
 	Watch  Watch
+	// Memory is nil except in a watch.
+	Memory *Memory
 	Log    *slog.Logger
 
 	Namespace   string
@@ -92,12 +94,16 @@ type Observation struct {
 	early  *earlyFetch
 }
 
-// Observe returns the first snapshot for a request, with the facts that cost little.
-func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, error) {
-	seen := &Observation{Observer: o, Snapshot: plan.Snapshot{
-		Request: r, Now: time.Now().Unix(), Bases: o.State.Files, Synced: o.State.CountSynced(), Unmigrated: !o.State.Migrated && o.Namespace != "",
+func (o *Observer) newObservation(r plan.Request) *Observation {
+	return &Observation{Observer: o, Snapshot: plan.Snapshot{
+		Request: r, Now: time.Now().Unix(), Bases: o.State.Files, Synced: o.State.Files.CountSynced(), Unmigrated: !o.State.Migrated && o.Namespace != "",
 		Rules: o.Rules, Unmounted: o.Unmounted, PassedOver: map[string]bool{}, Databases: map[string]plan.Database{},
 	}}
+}
+
+// Observe returns the first snapshot for a request, with the facts that cost little.
+func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, error) {
+	seen := o.newObservation(r)
 	var err error
 	switch r.Goal {
 	case plan.Pull:
@@ -116,7 +122,7 @@ func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, e
 		return nil, err
 	}
 	for _, name := range r.Selected {
-		if name != "." && !o.State.Files[name].Exists() && !o.State.HasFolder(name) && o.Tree.StampOf(name) == "" {
+		if name != "." && !o.State.Files.Of(name).Exists() && !o.State.Files.HasFolder(name) && o.Tree.StampOf(name) == "" {
 			seen.Snapshot.Unknown = append(seen.Snapshot.Unknown, name)
 		}
 	}
@@ -148,7 +154,7 @@ func (o *Observation) Answer(ctx context.Context, q plan.Question) error {
 
 // newChange returns a path as the state knows it.
 func (o *Observer) newChange(path string) *plan.Change {
-	c := &plan.Change{Path: path, Base: o.State.Files[path]}
+	c := &plan.Change{Path: path, Base: o.State.Files.Of(path)}
 	c.Intent, c.Unfinished = o.State.Journal[path]
 	c.Shard = c.Base.ShardOf(path)
 	c.Object = remote.Object{SHA256: c.Base.SHA256, Version: c.Base.Version}
@@ -177,5 +183,8 @@ func (o *Observation) passesOver(path string, isFolder bool) bool {
 // LastSeen returns the index as the state knows it.
 func (o *Observer) LastSeen() remote.LastSeen {
 	s := o.State
-	return remote.LastSeen{Kind: s.Index, CommitSeq: s.CommitSeq, IDs: s.IndexIDs, ConditionsHold: s.ConditionsHold, CaughtUp: s.Shards}
+	return remote.LastSeen{
+		Kind: s.Index, CommitSeq: s.CommitSeq, IDs: s.IndexIDs,
+		ConditionsHold: s.ConditionsHold, CaughtUp: s.Shards, EmptiedShards: s.EmptiedShards,
+	}
 }

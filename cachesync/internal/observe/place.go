@@ -35,7 +35,7 @@ func (o *Observer) Place(ctx context.Context) (p plan.Place, err error) {
 		return p, err
 	}
 	folders := paths.FoldersOf(maps.Keys(o.State.Journal))
-	for folder := range o.State.Folders() {
+	for folder := range o.State.Files.Folders() {
 		folders[folder] = true
 	}
 	p.Mounts = o.Tree.MountsAmong(folders)
@@ -54,7 +54,7 @@ func (o *Observer) Place(ctx context.Context) (p plan.Place, err error) {
 
 	p.StateFolderSeemsCopied = o.stateFolderSeemsCopied()
 	remounted := paths.SetOf(p.Remounted)
-	known := slices.AppendSeq(slices.Collect(maps.Keys(o.State.Files)), maps.Keys(o.State.Journal))
+	known := slices.AppendSeq(slices.Collect(o.State.Files.Paths()), maps.Keys(o.State.Journal))
 	slices.Sort(known)
 	for _, path := range slices.Compact(known) {
 		if isSame && !remounted.Covers(path) {

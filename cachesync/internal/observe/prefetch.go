@@ -69,9 +69,9 @@ func (f *earlyFetch) offer(shard remote.Document) {
 
 func (f *earlyFetch) isPlainlyNew(path string) bool {
 	top := paths.TopFolder(path)
-	mayBeForeign := f.Namespace == "" && top != "" && !f.State.HasFolder(top)
+	mayBeForeign := f.Namespace == "" && top != "" && !f.State.Files.HasFolder(top)
 	isLeftOut := f.request.Conflicted[path] || (len(f.request.Selected) > 0 && !f.request.Selected.Covers(path))
-	return !f.State.Files[path].Exists() && !mayBeForeign && !isLeftOut && f.Bucket.CheckPath(path) == nil &&
+	return !f.State.Files.Of(path).Exists() && !mayBeForeign && !isLeftOut && f.Bucket.CheckPath(path) == nil &&
 		!paths.NeverSynced(path) && paths.Name(path) != ignore.File && !f.Rules.InForce.Ignores(path, false)
 }
 

@@ -48,16 +48,27 @@ func (o *Observer) ReadRules(deletedByPull []string, forWatch bool) (plan.Rules,
 	}
 	var rules plan.Rules
 	if file == FilePresent {
-		rules.FileSHA256 = fmt.Sprintf("%x", sha256.Sum256(data))
+		rules.FileSHA256 = hashOf(data)
 	}
 	var isKept bool
 	rules.InForce, isKept = o.Watch.RulesToGoBy(".", read, file)
-	base := o.State.Files[ignore.File]
+	base := o.State.Files.Of(ignore.File)
 	wasThere := (base.Exists() && !base.Ignored) || ignore.HadOwnFile(o.State.IgnoreRules)
 	rules.Vanished = file == FileMissing && (isKept || wasThere)
 	rules.AreLost = rules.Vanished && forWatch && !isKept
 	return rules, nil
 }
+
+// areRulesAsRead reports whether the directory's ignore file is still the one that the call has read.
+func (o *Observer) areRulesAsRead() bool {
+	data, file, err := o.readIgnoreFile(".")
+	if file != FilePresent {
+		return o.Rules.FileSHA256 == ""
+	}
+	return err == nil && hashOf(data) == o.Rules.FileSHA256
+}
+
+func hashOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // Adoption returns what it takes to go by new rules.
 func (o *Observer) Adoption(rules plan.Rules, forWatch bool) plan.Adoption {
@@ -65,7 +76,7 @@ func (o *Observer) Adoption(rules plan.Rules, forWatch bool) plan.Adoption {
 	if rules.InForce.ID == a.Previous {
 		return a
 	}
-	for path, base := range o.State.Files {
+	for path, base := range o.State.Files.All() {
 		if base.Ignored && o.Tree.StampOf(path) == "" {
 			a.Missing[path] = true
 		}
@@ -117,7 +128,7 @@ func (o *Observation) readRulesOf(folder string) (rules plan.FolderRules) {
 	case err != nil:
 		rules.Err = err
 	case folder == ".":
-		if file == FilePresent && fmt.Sprintf("%x", sha256.Sum256(data)) != o.Rules.FileSHA256 {
+		if file == FilePresent && hashOf(data) != o.Rules.FileSHA256 {
 			rules.Rules, rules.Err = ignore.Parse(data, o.Patterns)
 		}
 	default:
@@ -187,7 +198,7 @@ func (o *Observation) findExposed(ctx context.Context, folder string, now, next 
 			return isIgnoredAnyway || plan.IsReserved(path, isFolder) || (!paths.IsAtOrBelow(folder, path) && next.Ignores(inner(path), isFolder))
 		},
 		Visit: func(f worktree.Found) error {
-			if f.Err == nil && now.Ignores(inner(f.Path), false) && !o.State.Files[f.Path].Exists() {
+			if f.Err == nil && now.Ignores(inner(f.Path), false) && !o.State.Files.Of(f.Path).Exists() {
 				exposed = f.Path
 				return fs.SkipAll
 			}

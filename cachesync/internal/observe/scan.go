@@ -36,6 +36,7 @@ func (o *Observation) scan(ctx context.Context) error {
 		s.DeletionUnderWay = o.Watch.IsDeleting(o.addMissing(), o.ScanBegan)
 	}
 	sortByPath(s.Changes)
+	o.markResting()
 	o.readFolderRules()
 	return o.confirmMounts()
 }
@@ -49,11 +50,11 @@ func (o *Observation) scope() paths.Set {
 	}
 	only := paths.Set{}
 	for changed := range heard {
-		if o.State.HasFolder(changed) { // anything in it may be gone
+		if o.State.Files.HasFolder(changed) { // anything in it may be gone
 			return nil
 		}
 		for _, path := range paths.DatabaseFiles(paths.DatabaseOf(changed)) {
-			if base := o.State.Files[path]; base.Exists() && !base.Ignored && !o.Snapshot.Conflicted[path] && !o.Tree.HasFile(path) {
+			if base := o.State.Files.Of(path); base.Exists() && !base.Ignored && !o.Snapshot.Conflicted[path] && !o.Tree.HasFile(path) {
 				return nil
 			}
 			only[path] = true
@@ -77,14 +78,14 @@ func (o *Observation) visit(f worktree.Found) error {
 		return nil
 	}
 	o.stamps[f.Path] = f.Stamp
-	base, isSynced := o.State.Files[f.Path]
+	base := o.State.Files.Of(f.Path)
 	_, unfinished := o.State.Journal[f.Path]
 	if !unfinished && base.Stamp == f.Stamp && !o.Checksum && (f.Executable == base.Executable || !o.Tree.KeepsExecutableBit()) {
 		return nil
 	}
 	c := o.add(f.Path)
 	c.Found = f.Stamp
-	if !isSynced {
+	if !base.Exists() {
 		c.Unusable = o.Bucket.CheckPath(f.Path)
 	}
 	if c.Unusable == nil && f.Size > layout.MaxObject {
@@ -98,7 +99,7 @@ func (o *Observation) visit(f worktree.Found) error {
 // those of the journal that it did not meet.
 func (o *Observation) addMissing() (missing []string) {
 	var byStamp map[string][]string
-	for path, base := range o.State.Files {
+	for path, base := range o.State.Files.All() {
 		if _, unfinished := o.State.Journal[path]; o.stamps[path] == "" && !unfinished && !base.Ignored {
 			o.add(path)
 		}

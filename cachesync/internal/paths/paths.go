@@ -21,6 +21,7 @@ const (
 	GitIgnore   = StateFolder + "/.gitignore"
 	Temp        = StateFolder + "/tmp"
 	Trash       = StateFolder + "/trash"
+	TrashNote   = StateFolder + "/trash.json"
 )
 
 // NeverSynced reports whether a file, or a folder if the path ends in a slash, stays out of

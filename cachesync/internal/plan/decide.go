@@ -50,11 +50,14 @@ func holdUnreadableFiles(d *draft) {
 }
 
 func askForObjects(d *draft) {
-	d.ask(AboutObjects, func(s *Step) bool { return s.ObjectErr == nil && Next(d.plan.facts(s)) == Look })
+	d.ask(AboutObjects, func(s *Step) bool { return s.ObjectErr == nil && !s.IsResting() && Next(d.plan.facts(s)) == Look })
 }
 
 func decideEach(d *draft) {
 	for _, s := range d.steps {
+		if s.IsResting() {
+			continue
+		}
 		if s.ObjectErr != nil {
 			d.hold(s, Failure, s.ObjectErr)
 		} else if hold := d.plan.decide(s); hold.Kind != "" {

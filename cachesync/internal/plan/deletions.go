@@ -158,7 +158,7 @@ func (d *draft) earlierCopies() (hashes []string) {
 	if d.Goal == Push && !d.ForWatch {
 		return nil
 	}
-	for path, base := range d.Bases {
+	for path, base := range d.Bases.All() {
 		if base.CopiedAt != 0 && d.Now-base.CopiedAt < moveLasts && !base.Ignored && d.step(path) == nil {
 			hashes = append(hashes, base.SHA256)
 		}

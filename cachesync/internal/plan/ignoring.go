@@ -11,7 +11,6 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
-	"github.com/bucketplane/bucketplane/cachesync/internal/state"
 )
 
 // An ignored file may be a secret, and an upload cannot be taken back. So besides the rules in
@@ -30,7 +29,7 @@ type Adoption struct {
 	Rules Rules
 	// Previous identifies the rules that the bases go by.
 	Previous string
-	Bases    map[string]state.Base
+	Bases    Bases
 	// Missing are those of the ignored bases that have no file.
 	Missing  paths.Set
 	ForWatch bool
@@ -54,7 +53,7 @@ func Adopt(a Adoption) (p Plan) {
 	}
 	p.Corrections.IgnoreRules = &inForce.ID
 	p.Corrections.RereadIndex = true // a shard may have news of a path that is no longer ignored
-	for path, base := range a.Bases {
+	for path, base := range a.Bases.All() {
 		if ignored := inForce.Ignores(path, false); ignored != base.Ignored {
 			base.Ignored = ignored
 			p.Corrections.setBase(path, base)
@@ -74,7 +73,7 @@ func (d *draft) isIgnored(s *Step) bool {
 
 // dropIgnored has to ask only about synced paths, since no other ignored one is observed.
 func dropIgnored(d *draft) {
-	d.drop(func(s *Step) bool { return d.Bases[s.Path].Exists() && d.isIgnored(s) })
+	d.drop(func(s *Step) bool { return d.Bases.Of(s.Path).Exists() && d.isIgnored(s) })
 }
 
 // holdIgnored has to ask only about paths that the scan did not meet, the journal's, and those
@@ -124,7 +123,7 @@ func holdWhatSubfoldersIgnore(d *draft) {
 // fetch them, has others, or has not pulled since they changed.
 func holdWhatTheBucketIgnores(d *draft) {
 	entry := d.Rules.Entry
-	isTaken := d.Bases[ignore.File].AgreesWith(entry) || (entry.SHA256 != "" && entry.SHA256 == d.Rules.FileSHA256)
+	isTaken := d.Bases.Of(ignore.File).AgreesWith(entry) || (entry.SHA256 != "" && entry.SHA256 == d.Rules.FileSHA256)
 	if d.ForWatch && d.Rules.Vanished { // it may have changed since the watch last read it
 		isTaken = false
 	}

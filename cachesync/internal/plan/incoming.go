@@ -116,7 +116,7 @@ func addGitFolders(d *draft) {
 	has := func(folder, name string) bool {
 		file := path.Join(folder, name)
 		s := d.step(file)
-		return d.Bases[file].Exists() || (s != nil && s.Copies())
+		return d.Bases.Of(file).Exists() || (s != nil && s.Copies())
 	}
 	for s := range d.free() {
 		if name := paths.Name(s.Path); !s.Copies() || (name != "HEAD" && name != "config" && name != "packed-refs") {

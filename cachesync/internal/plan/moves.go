@@ -76,10 +76,12 @@ func tieMoves(d *draft) {
 	}
 }
 
-// notePulledCopies is for a pull that falls between the two commits of a move, and so gets the new
-// end alone. The limit will then not count the old end when a later pull deletes that.
-// Empty files are all alike, so one is no copy of another.
-func notePulledCopies(d *draft) {
+// findLocalSources spares a pull the download of bytes that a synced file has, as after a move. Empty
+// files are all alike, so one is no copy of another.
+//
+// A pull may also fall between the two commits of a move, and so get the new end alone. That is noted
+// as a copy, so that the limit will not count the old end when a later pull deletes it.
+func findLocalSources(d *draft) {
 	arriving := map[string][]*Step{}
 	for s := range d.free() {
 		if s.Action == Download && s.Entry.Size > 0 {
@@ -89,15 +91,39 @@ func notePulledCopies(d *draft) {
 	if len(arriving) == 0 {
 		return
 	}
-	for path, base := range d.Bases {
-		if arriving[base.SHA256] == nil {
-			continue
-		}
-		if original := d.step(path); original == nil || !original.hasEffect() {
-			d.noteCopies(arriving[base.SHA256])
-			delete(arriving, base.SHA256)
+	originals := map[string][]string{}
+	for path, base := range d.Bases.All() {
+		if arriving[base.SHA256] != nil {
+			originals[base.SHA256] = append(originals[base.SHA256], path)
 		}
 	}
+	stays := func(path string) bool {
+		s := d.step(path)
+		return s == nil || !s.hasEffect()
+	}
+	for hash, candidates := range originals {
+		source := d.pickSource(hash, candidates)
+		for _, s := range arriving[hash] {
+			s.Source = source
+		}
+		if !stays(source) {
+			d.step(source).IsSource = true
+		}
+		if slices.ContainsFunc(candidates, stays) {
+			d.noteCopies(arriving[hash])
+		}
+	}
+}
+
+// pickSource prefers a file that has just been read, and still has the bytes.
+func (d *draft) pickSource(hash string, candidates []string) string {
+	slices.Sort(candidates)
+	for _, path := range candidates {
+		if s := d.step(path); s != nil && s.Local.SHA256 == hash {
+			return path
+		}
+	}
+	return candidates[0]
 }
 
 func (d *draft) noteCopies(steps []*Step) {

@@ -31,15 +31,11 @@ func dropUntouched(d *draft) {
 // names, a synced path can be missing from the scan and still lead to a file, which the
 // scan met under another spelling. That is no deletion, and the other is no new file.
 func holdFoldedNames(d *draft) {
-	var syncedFolders paths.Set
 	for s := range d.free() {
 		if !s.StillLeadsToAFile {
 			continue
 		}
-		if syncedFolders == nil {
-			syncedFolders = paths.FoldersOf(maps.Keys(d.Bases))
-		}
-		if slices.ContainsFunc(s.Twins, func(twin string) bool { return d.wasRenamedByUser(s.Path, twin, syncedFolders) }) {
+		if slices.ContainsFunc(s.Twins, func(twin string) bool { return d.wasRenamedByUser(s.Path, twin) }) {
 			continue
 		}
 		s.HoldBack()
@@ -56,9 +52,9 @@ func holdFoldedNames(d *draft) {
 
 // wasRenamedByUser reports whether only the user can have turned one spelling into the other.
 // A disk keeps the case that it is given, unless it has the name in another case already.
-func (d *draft) wasRenamedByUser(from, to string, syncedFolders paths.Set) bool {
+func (d *draft) wasRenamedByUser(from, to string) bool {
 	for step := range paths.Steps(to) {
-		if !paths.IsAtOrBelow(from, step) && (syncedFolders[step] || d.Bases[step].Exists()) {
+		if !paths.IsAtOrBelow(from, step) && (d.Bases.HasFolder(step) || d.Bases.Of(step).Exists()) {
 			return false
 		}
 	}

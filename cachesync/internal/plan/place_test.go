@@ -47,13 +47,11 @@ func TestAStateVouchesOnlyForItsOwnPlace(t *testing.T) {
 
 func TestNewRulesAreAdoptedWithoutDeletingAnything(t *testing.T) {
 	synced, ignored := state.Base{SHA256: "a"}, state.Base{SHA256: "a", Ignored: true}
-	a := Adoption{
-		Rules: Rules{InForce: parse("now*")}, Missing: paths.Set{"now-gone": true},
-		Bases: map[string]state.Base{"now": synced, "now-gone": ignored, "never": synced, "no-longer": ignored},
-	}
+	bases := baseMap{"now": synced, "now-gone": ignored, "never": synced, "no-longer": ignored}
+	a := Adoption{Rules: Rules{InForce: parse("now*")}, Missing: paths.Set{"now-gone": true}, Bases: bases}
 	want := Corrections{Bases: map[string]state.Base{"now": ignored, "no-longer": synced}, RereadIndex: true, IgnoreRules: &a.Rules.InForce.ID}
 	for _, path := range strings.Fields("a b c d e f g h i j") {
-		a.Bases[path], a.Missing[path] = ignored, true
+		bases[path], a.Missing[path] = ignored, true
 		want.Bases[path], want.Forget = synced, append(want.Forget, path)
 	}
 	require.Equal(t, Plan{Corrections: want}, Adopt(a))

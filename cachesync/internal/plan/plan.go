@@ -21,17 +21,17 @@ var rules = map[Goal][]func(*draft){
 	Pull: {
 		noteNewNamespace, notePassedOver, distrustRebuiltShards, distrustMovedRootCopies, dropWhatHasNoNews, dropIgnored,
 		dropOtherNamespaces, holdUnusableEntries, holdLeftOut, failUnknownSelections, holdVanishedIgnoreFiles, limitIncomingDeletions,
-		askForFiles, holdUnreadableFiles, distrustStamps,
+		holdResting, askForFiles, holdUnreadableFiles, distrustStamps,
 		askForObjects, decideEach,
 		guardIgnoredFiles, holdDatabasesInUse, holdDatabasesTogether,
 		holdFoldedArrivals, holdWhatFilesBlock, holdDatabasesTogether,
-		notePulledCopies, addGitFolders, orderIncoming,
+		findLocalSources, addGitFolders, orderIncoming,
 	},
 	Push: {
 		notePassedOver, noteScanProblems, holdIgnored, holdUnusableNames, holdLeftOut, failUnknownSelections,
 		holdVanishedIgnoreFiles, holdWhatLostRulesMayIgnore, holdWhatSubfoldersIgnore,
 		askForFiles, holdUnreadableFiles, dropUntouched, holdFoldedNames, holdDeletionUnderWay, limitOutgoingDeletions,
-		askForEntries, dropOtherNamespaces, holdWhatTheBucketIgnores, holdDivergedDatabases, warnOfRootCopies,
+		holdResting, askForEntries, dropOtherNamespaces, holdWhatTheBucketIgnores, holdDivergedDatabases, warnOfRootCopies,
 		askForObjects, decideEach,
 		holdDatabasesTogether, holdWhatEntriesBlock, holdDatabasesTogether, orderOutgoing, tieMoves, dropHeld,
 	},
@@ -94,6 +94,8 @@ type Plan struct {
 
 	keepsBit bool
 	tally    tally
+	// cheapHolds is how many of the Holds were made before any file had to be read, or any request made.
+	cheapHolds int
 }
 
 // Question asks for facts that a snapshot lacks.
@@ -129,6 +131,10 @@ type Step struct {
 	After []string
 	// Judged, if set, is the download as a rule has read it. No other bytes may be installed.
 	Judged *Fetched
+	// Source, if set, is a synced file that had the bytes to be downloaded at the last sync.
+	Source string
+	// IsSource says that the file which this step replaces or deletes is another step's Source.
+	IsSource bool
 	// From is the version that comes back from the trash.
 	From worktree.Kept
 	// SyncedAs is the hash that the base had when the call began.

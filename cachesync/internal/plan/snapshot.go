@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -62,7 +63,7 @@ type Snapshot struct {
 	Now int64
 	// Bases are the state's own, so they hold only until the plan is applied.
 	// Synced counts those that are not ignored.
-	Bases  map[string]state.Base
+	Bases  Bases
 	Synced int
 	// Unmigrated says that the move of root records has not succeeded yet.
 	Unmigrated bool
@@ -86,6 +87,16 @@ type Snapshot struct {
 
 	Index  Index
 	Survey Survey
+}
+
+// Bases has the base of each synced path.
+type Bases interface {
+	// Of returns the zero value for a path that has none.
+	Of(path string) state.Base
+	// All yields them in no order.
+	All() iter.Seq2[string, state.Base]
+	// HasFolder reports whether any is in a folder, at any depth.
+	HasFolder(folder string) bool
 }
 
 // Change returns the change of a path, or nil.
@@ -121,6 +132,8 @@ type Change struct {
 	Twins             []string
 	// FolderRemains says that a missing ignore file's folder is still there.
 	FolderRemains bool
+	// StuckAs, if it has a kind, is what stopped the path at a watch's last try. Local is from then.
+	StuckAs Hold
 	// Kept are the versions that the trash holds, oldest first.
 	Kept []worktree.Kept
 

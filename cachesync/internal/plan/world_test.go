@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -126,20 +127,28 @@ func readRow(row string) *Change {
 	return c
 }
 
+// baseMap is [Bases].
+type baseMap map[string]state.Base
+
+func (m baseMap) Of(path string) state.Base          { return m[path] }
+func (m baseMap) All() iter.Seq2[string, state.Base] { return maps.All(m) }
+func (m baseMap) HasFolder(folder string) bool       { return paths.FoldersOf(maps.Keys(m))[folder] }
+
 // newWorld observes the rows as package observe would.
 func newWorld(goal Goal, e example) *world {
 	w := &world{truth: map[string]*Change{}, locked: strings.Contains(e.given, " locked")}
 	s := &w.snapshot
-	*s = Snapshot{Request: Request{Goal: goal}, Now: now, Bases: map[string]state.Base{}, Databases: map[string]Database{}, KeepsBit: true}
+	bases := baseMap{}
+	*s = Snapshot{Request: Request{Goal: goal}, Now: now, Bases: bases, Databases: map[string]Database{}, KeepsBit: true}
 	s.Index.Kind = index.KindSharded
 	for row := range strings.SplitSeq(e.given, ",") {
 		c := readRow(row)
 		w.truth[c.Path] = c
 		if c.Base.Exists() {
-			s.Bases[c.Path] = c.Base
+			bases[c.Path] = c.Base
 		}
 	}
-	s.Synced = len(s.Bases)
+	s.Synced = len(bases)
 	for _, path := range slices.Sorted(maps.Keys(w.truth)) {
 		c := w.truth[path]
 		for other, file := range w.truth {
@@ -227,10 +236,8 @@ func (w *world) plan(t *testing.T) Plan {
 		for _, c := range w.snapshot.Changes {
 			before = append(before, *c)
 		}
-		bases := maps.Clone(w.snapshot.Bases)
 		p := Make(&w.snapshot)
 		require.Equal(t, p, Make(&w.snapshot))
-		require.Equal(t, bases, w.snapshot.Bases)
 		for i, c := range w.snapshot.Changes {
 			require.Equal(t, before[i], *c)
 		}

@@ -77,18 +77,6 @@ func (b *Bucket) readDocument(ctx context.Context, key string) (Document, error)
 	return Document{parsed, info.Version}, b.damaged(key, err)
 }
 
-// listing has the version of each key in the index's folder.
-type listing map[string]controlplane.Version
-
-func (b *Bucket) listIndexFolder(ctx context.Context) (listing, error) {
-	objects, err := b.objects.List(ctx, b.folder+layout.IndexFolder)
-	versions := make(listing, len(objects))
-	for _, info := range objects {
-		versions[info.Key[len(b.folder):]] = info.Version
-	}
-	return versions, err
-}
-
 func (b *Bucket) damaged(key string, cause error) error {
 	if cause == nil {
 		return nil

@@ -22,6 +22,10 @@ type LastSeen struct {
 	ConditionsHold bool
 	// CaughtUp has the version of each shard that holds nothing more to pull.
 	CaughtUp map[string]controlplane.Version
+	// EmptiedShards is what [Index.EmptiedShards] returned.
+	EmptiedShards int
+	// Recollection is set for the pulls of a watch, which keep it up to date.
+	Recollection *Recollection
 }
 
 // Index is a namespace's index, as far as one run has read it. It is not safe for
@@ -30,8 +34,9 @@ type Index struct {
 	bucket *Bucket
 	last   LastSeen
 	head
-	shards  map[string]Document // those that have been read
-	listing listing             // nil unless the index's folder has been listed
+	shards     map[string]Document // those that have been read
+	listing    listing             // nil unless the index's folder has been listed
+	isRecalled bool
 
 	ids        []string
 	idsChecked bool
@@ -84,7 +89,7 @@ func (x *Index) open(ctx context.Context, others ...func() error) error {
 	case was != index.KindNone && x.kind() != was && x.kind() != index.KindSharded:
 		return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("the index that this directory was synced with is missing from %s, which is not taken as deleting every file: restore it, run repair, or %s", b.url(""), howToMerge))
 	case x.kind() == index.KindNone:
-		return x.confirmEmpty(ctx)
+		return x.recallOr(func() error { return x.confirmEmpty(ctx) })
 	}
 	return x.checkNotBehind()
 }
@@ -116,12 +121,21 @@ type News struct {
 // arrives while others are still awaited, one at a time.
 func (b *Bucket) ReadNews(ctx context.Context, last LastSeen, early func(Document)) (*Index, News, error) {
 	x := b.newIndex(last)
-	err := x.open(ctx, func() (err error) {
-		if last.Kind == index.KindSharded {
-			x.listing, err = b.listIndexFolder(ctx)
-		}
+	list := func() (err error) {
+		x.listing, err = x.listForPull(ctx)
 		return err
-	})
+	}
+	var err error
+	switch {
+	case last.Kind != index.KindSharded:
+		err = x.open(ctx)
+	case last.Recollection == nil:
+		err = x.open(ctx, list)
+	default:
+		if err = x.open(ctx); err == nil {
+			err = x.recallOr(list)
+		}
+	}
 	if err == nil && x.listing != nil {
 		err = x.matchIDs()
 	}
@@ -137,6 +151,9 @@ func (b *Bucket) ReadNews(ctx context.Context, last LastSeen, early func(Documen
 			}
 			return x.ConfirmIdentity(ctx, false) // a first pull would have to next
 		})
+	if err == nil && last.Recollection != nil {
+		last.Recollection.shards = x.shards
+	}
 	return x, news, err
 }
 

@@ -29,7 +29,7 @@ func (x sharded) readNews(ctx context.Context, early func(Document)) (News, erro
 	for name := range x.meta.Partitions {
 		if v := x.last.CaughtUp[name]; v != "" && v == x.listing[index.ShardKey(name)] {
 			news.Unchanged[name] = true
-		} else {
+		} else if !x.recallShard(name) {
 			changed = append(changed, name)
 		}
 	}

@@ -59,12 +59,10 @@ func (r *Report) Done(p *plan.Plan, steps []*plan.Step) {
 	r.Tell(p.WarnOfMassDeletion(steps)...)
 	r.Update(func(o *Outcome) {
 		o.isRestore = p.Goal == plan.Restore || p.Goal == plan.RestoreFromTrash
-		o.Added = paths.Set{}
 		for _, s := range steps {
 			switch {
 			case s.Copies() || s.CarriesBit:
-				o.Copied = append(o.Copied, s.Path)
-				o.Added[s.Path] = s.SyncedAs == ""
+				o.addCopy(s.Path, s.SyncedAs == "")
 				o.Bytes += s.Size()
 			case s.Deletes():
 				o.Deleted = append(o.Deleted, s.Path)
@@ -75,9 +73,28 @@ func (r *Report) Done(p *plan.Plan, steps []*plan.Step) {
 	})
 }
 
+// AddCopies adds what another plan has copied in the same direction.
+func (r *Report) AddCopies(other Outcome) {
+	r.Update(func(o *Outcome) {
+		for _, path := range other.Copied {
+			o.addCopy(path, other.Added[path])
+		}
+		o.Bytes += other.Bytes
+	})
+}
+
+func (o *Outcome) addCopy(path string, isNew bool) {
+	if o.Added == nil {
+		o.Added = paths.Set{}
+	}
+	o.Copied = append(o.Copied, path)
+	o.Added[path] = o.Added[path] || isNew
+}
+
 // Outcome returns what there is so far. No other goroutine may be reporting.
 func (r *Report) Outcome() Outcome {
 	slices.Sort(r.outcome.Copied)
+	r.outcome.Copied = slices.Compact(r.outcome.Copied)
 	slices.Sort(r.outcome.Deleted)
 	r.outcome.Holds = Distinct(r.outcome.Holds)
 	return r.outcome

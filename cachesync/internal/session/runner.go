@@ -8,13 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/apply"
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
-	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/report"
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
@@ -48,6 +46,8 @@ type Runner struct {
 	StagePause  time.Duration // the least time between two commits of a push
 	RepairPause time.Duration // how long damage must last before it is mended
 	BatchFrom   int           // how many changes are worth flushing in batches
+	// MostRecentBases is how many changed bases are worth a new table in the state.
+	MostRecentBases int
 
 	turn chan struct{}
 }
@@ -56,7 +56,7 @@ type Runner struct {
 func NewRunner(s Settings) *Runner {
 	return &Runner{
 		Settings: s, Disk: disk.System, turn: make(chan struct{}, 1),
-		LockTTL: 30 * time.Second, StagePause: 2 * time.Second, RepairPause: 10 * time.Second, BatchFrom: 32,
+		LockTTL: 30 * time.Second, StagePause: 2 * time.Second, RepairPause: 10 * time.Second, BatchFrom: 32, MostRecentBases: 1000,
 	}
 }
 
@@ -74,8 +74,6 @@ type Task struct {
 
 	// forStatus is a dry run that takes no lock.
 	forStatus bool
-	// keepsRules leaves the state with the ignore rules that it has.
-	keepsRules bool
 }
 
 // Watch is what a watch keeps between its syncs.
@@ -85,6 +83,10 @@ type Watch interface {
 	Admit(root disk.FS) error
 	// Resident returns where the state stays in memory.
 	Resident() *state.Resident
+	// Memory returns what the syncs keep of the index, and of the paths that are stuck.
+	Memory() *observe.Memory
+	// TakeEdits returns the changes that are worth a push while a sync is still under way.
+	TakeEdits() observe.Edits
 	// NoteFullScan is told of each scan of everything that a push was planned on.
 	NoteFullScan(rules ignore.Rules, began time.Time)
 }
@@ -130,10 +132,11 @@ func (r *Runner) Sync(ctx context.Context, t Task) (done Outcomes, err error) {
 	}
 	var pulled, pushed report.Report
 	err = r.inSession(ctx, t, &pulled, func(ctx context.Context, s *session) (err error) {
+		s.pushed = &pushed
 		if t.PushFirst {
-			done.Idle, err = s.pushThenPull(ctx, &pushed)
+			done.Idle, err = s.pushThenPull(ctx)
 		} else {
-			err = s.pullThenPush(ctx, &pushed)
+			err = s.pullThenPush(ctx)
 		}
 		if !done.Idle && cmp.Or(err, report.LeftOver(pulled.Outcome(), pushed.Outcome())) == nil {
 			s.NoteSync()
@@ -167,7 +170,8 @@ func (r *Runner) Status(ctx context.Context, limit plan.Limit, verify bool) (fou
 				return err
 			}
 		}
-		return s.pullThenPush(ctx, &pushed)
+		s.pushed = &pushed
+		return s.pullThenPush(ctx)
 	})
 	found.Pulled = pulled.Outcome()
 	found.Pushed = pushed.Outcome()
@@ -175,14 +179,6 @@ func (r *Runner) Status(ctx context.Context, limit plan.Limit, verify bool) (fou
 		err = sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("the bucket is damaged at %s: run repair in a directory that has the files", text.Some(damaged)))
 	}
 	return found, r.describeFailure(ctx, "status", err)
-}
-
-// RewriteState leaves the state in one file.
-func (r *Runner) RewriteState(ctx context.Context) error {
-	if _, err := r.Disk.Lstat(filepath.Join(r.Dir, paths.State)); err != nil { // it may have been unmounted
-		return err
-	}
-	return r.inSession(ctx, Task{NeedsDir: true, keepsRules: true}, &report.Report{}, func(_ context.Context, s *session) error { return s.Save() })
 }
 
 // count adds a pull or a push to the metrics.

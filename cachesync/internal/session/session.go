@@ -26,7 +26,8 @@ type session struct {
 	task     Task
 	// request is that of the direction which is under way, but for its goal.
 	request plan.Request
-	report  *report.Report
+	// report is that of the direction which is under way, and pushed that of a sync's push.
+	report, pushed *report.Report
 }
 
 // inSession waits for the service's turn, and runs work in a session.
@@ -58,7 +59,10 @@ func (r *Runner) open(t Task, rep *report.Report) (*session, error) {
 		Force: t.Force, Limit: t.Limit, Selected: t.Selected, NoTrash: r.NoTrash, ForStatus: t.forStatus, ForWatch: t.Watch != nil,
 	}}
 	warn := func(path string, err error) { s.report.Warn(path, err) }
-	opening := apply.Opening{Disk: r.Disk, Dir: r.Dir, Datastore: r.Datastore.Location(), Namespace: r.Namespace, MustExist: t.NeedsDir, Warn: warn}
+	opening := apply.Opening{
+		Disk: r.Disk, Dir: r.Dir, Datastore: r.Datastore.Location(), Namespace: r.Namespace,
+		MustExist: t.NeedsDir, MostRecentBases: r.MostRecentBases, Warn: warn,
+	}
 	var watch observe.Watch = observe.NoWatch{}
 	switch {
 	case t.forStatus:
@@ -85,6 +89,10 @@ func (r *Runner) open(t Task, rep *report.Report) (*session, error) {
 		Directory: dir, Datastore: gated, Log: r.Log, Meter: &apply.Meter{Report: r.Progress},
 		Ceiling: r.Ceiling, StagePause: r.StagePause, BatchFrom: r.BatchFrom,
 	}
+	if t.Watch != nil {
+		s.observer.Memory = t.Watch.Memory()
+		s.Meanwhile = s.pushSmallEdits
+	}
 	return s, nil
 }
 
@@ -105,7 +113,7 @@ func (s *session) catchUp(ctx context.Context) error {
 	settled, unmounted := plan.Settle(place)
 	s.correct(settled)
 	s.observer.Unmounted = unmounted
-	if err := s.Begin(wasKilled || isOlder); err != nil || s.task.keepsRules {
+	if err := s.Begin(wasKilled || isOlder); err != nil {
 		return err
 	}
 	return s.readRules(nil)
@@ -173,11 +181,15 @@ func (s *session) planAndApply(ctx context.Context, seen *observe.Observation) (
 	case s.task.DryRun:
 		return p, s.Rehearse(ctx, &p, seen, s.report)
 	}
-	return p, s.Apply(ctx, &p, seen, s.report)
+	givenUp, err := s.Apply(ctx, &p, seen, s.report)
+	if err == nil && s.task.Watch != nil {
+		seen.RememberStuck(p.Stuck(&seen.Snapshot, givenUp))
+	}
+	return p, err
 }
 
 // pullThenPush refuses before the pull what the push would, while nothing has been changed yet.
-func (s *session) pullThenPush(ctx context.Context, pushed *report.Report) error {
+func (s *session) pullThenPush(ctx context.Context) error {
 	news, err := s.observe(ctx, plan.Pull)
 	if err != nil {
 		return err
@@ -199,7 +211,7 @@ func (s *session) pullThenPush(ctx context.Context, pushed *report.Report) error
 		pulled := s.report.Outcome()
 		s.request.PlannedToPull = paths.SetOf(slices.Concat(pulled.Copied, pulled.Deleted))
 	}
-	s.turnTo(pushed)
+	s.turnTo(s.pushed)
 	_, err = s.carryOut(ctx, plan.Push)
 	return err
 }
@@ -233,9 +245,9 @@ func (s *session) takeRulesOf(pull plan.Plan) error {
 }
 
 // pushThenPull makes no request if the directory turns out to have nothing new.
-func (s *session) pushThenPull(ctx context.Context, pushed *report.Report) (idle bool, err error) {
+func (s *session) pushThenPull(ctx context.Context) (idle bool, err error) {
 	pulled := s.report
-	s.turnTo(pushed)
+	s.turnTo(s.pushed)
 	push, err := s.carryOut(ctx, plan.Push)
 	if idle = len(push.Units)+len(push.Holds) == 0; err != nil || idle {
 		return err == nil, err

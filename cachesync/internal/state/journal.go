@@ -2,6 +2,7 @@ package state
 
 import (
 	"crypto/rand"
+	"maps"
 	"slices"
 )
 
@@ -26,6 +27,19 @@ func (s *State) BeginPush(journal map[string]Intent) {
 	s.Journal, s.PushID, s.changed = journal, rand.Text(), true
 }
 
+// JoinPush adds to the journal what a push beside a transfer is about to write. That shares the mark
+// of a push that is under way, and is never ended: the next one that is ends it too.
+func (s *State) JoinPush(journal map[string]Intent) {
+	if s.PushID == "" {
+		s.PushID = rand.Text()
+	}
+	if s.Journal == nil {
+		s.Journal = map[string]Intent{}
+	}
+	maps.Copy(s.Journal, journal)
+	s.changed = true
+}
+
 // EndPush leaves in the journal only the paths that are still unfinished.
 func (s *State) EndPush(unfinished map[string]Intent) {
 	s.changed = s.changed || len(s.Journal) > 0
@@ -40,9 +54,9 @@ func (s *State) Finish(path string) {
 	s.changed = true
 }
 
-// NoteFailedUpload has the next push check the bytes of a path's object before it indexes that.
-func (s *State) NoteFailedUpload(path string) {
-	s.Journal[path] = Intent{Failed: true}
+// LeaveUnfinished keeps a path in the journal, with what is now known of it.
+func (s *State) LeaveUnfinished(path string, intent Intent) {
+	s.Journal[path] = intent
 	s.changed = true
 }
 

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,25 +11,27 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func noTable(TableFile) (table, error) { return table{}, nil }
+
 func FuzzState(f *testing.F) {
 	sample, err := os.ReadFile("../../../testdata/sync-state-v1.json")
 	require.NoError(f, err)
 	f.Add(sample)
 	f.Add([]byte(`{"version":1,"shards":{},"files":{"../x":{"sha256":""}},"journal":{"/x":null}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := parse(data)
+		s, err := parse(data, noTable)
 		if err != nil {
 			return
 		}
-		for path, file := range s.Files {
+		for path, file := range s.Files.All() {
 			require.True(t, filepath.IsLocal(path), path)
 			require.Len(t, file.SHA256, 64)
 		}
 		saved, err := json.Marshal(s)
 		require.NoError(t, err)
-		again, err := parse(saved)
+		again, err := parse(saved, noTable)
 		require.NoError(t, err)
-		require.Equal(t, s.Files, again.Files)
+		require.Equal(t, maps.Collect(s.Files.All()), maps.Collect(again.Files.All()))
 	})
 }
 
@@ -47,7 +50,7 @@ func FuzzPullLog(f *testing.F) {
 		}
 		saved, err := json.Marshal(s)
 		require.NoError(t, err)
-		_, err = parse(saved)
+		_, err = parse(saved, noTable)
 		require.NoError(t, err, "no log may damage the state")
 	})
 }

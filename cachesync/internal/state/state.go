@@ -18,11 +18,15 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
-// version stays as it is while fields are only added, so that an older program can go on
-// with the directory. Such a program drops the fields that it does not know.
-const version = 1
+// A state's version stays as it is while fields are only added, so that an older program can go on
+// with the directory. Such a program drops the fields that it does not know. It must refuse a
+// state that has a table, since it would miss most of the bases.
+const (
+	versionWithoutTable = 1
+	versionWithTable    = 2
+)
 
-// State is stored as one file, so that a push's results and the end of its journal are
+// State is stored by replacing one file, so that a push's results and the end of its journal are
 // stored in one step. Read its fields freely, and change them through its methods, one
 // goroutine at a time.
 type State struct {
@@ -33,6 +37,8 @@ type State struct {
 	Index     index.Kind `json:"index,omitempty"`
 	CommitSeq uint64     `json:"commitSeq,omitempty"`
 	IndexIDs  []string   `json:"indexIds,omitempty"`
+	// EmptiedShards is about how many the index's folder held, if they were many.
+	EmptiedShards int `json:"emptiedShards,omitempty"`
 	// Migrated says that the move of root records has succeeded once.
 	Migrated bool `json:"migrated,omitempty"`
 	// ConditionsHold says that the service was seen to refuse a conditional write.
@@ -45,8 +51,9 @@ type State struct {
 	Shards map[string]driver.Version `json:"shards"`
 	// Rebuilds names the repairs that have rebuilt each shard, as last seen, with spaces between.
 	Rebuilds map[string]string `json:"rebuilds,omitempty"`
-	// Files has the base of each path.
-	Files map[string]Base `json:"files"`
+	// Files has the base of each path. Those that are as the Table says are not stored here.
+	Files *Bases    `json:"files"`
+	Table TableFile `json:"table,omitzero"`
 	// Journal has each path that an unfinished push may have written.
 	Journal map[string]Intent `json:"journal,omitempty"`
 	// PushID marks the objects, and the sync lock, that the latest unfinished push wrote.
@@ -59,7 +66,8 @@ type State struct {
 	// Generation is set if the state may have amendments, and is theirs too.
 	Generation string `json:"generation,omitempty"`
 
-	bookkeeping
+	// changed says that the state differs from the stored one.
+	changed bool
 }
 
 // Base is a file as it was when both sides last agreed on it. The zero value stands for no file.
@@ -113,17 +121,17 @@ func Identify(e index.Entry) string {
 
 // New returns the state of a directory that was never synced.
 func New(datastore, namespace string) *State {
-	s := &State{
-		Version: version, Datastore: datastore, Namespace: namespace,
-		Shards: map[string]driver.Version{}, Files: map[string]Base{},
+	return &State{
+		Version: versionWithoutTable, Datastore: datastore, Namespace: namespace,
+		Shards: map[string]driver.Version{}, Files: newBases(table{}, nil),
 	}
-	return s.startBookkeeping()
 }
 
-func parse(data []byte) (*State, error) {
+// parse reads a stored state, and asks for the table that it names.
+func parse(data []byte, readTable func(TableFile) (table, error)) (*State, error) {
 	var s State
 	err := json.Unmarshal(data, &s)
-	if s.Version > version {
+	if s.Version > versionWithTable {
 		return nil, fmt.Errorf("%w: it has version %d, from a newer bucketplane: upgrade", driver.ErrUnsupported, s.Version)
 	}
 	if err != nil || s.Shards == nil || s.Files == nil {
@@ -132,15 +140,23 @@ func parse(data []byte) (*State, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	return s.startBookkeeping(), nil
+	t, err := readTable(s.Table)
+	if err != nil {
+		return nil, err
+	}
+	s.Files = newBases(t, s.Files.recent)
+	return &s, nil
 }
 
 var errDamaged = sentinel.Mark(sentinel.ErrStateMismatch, errors.New("it is damaged: remove it and pull, which keeps every file and reports those that differ"))
 
 func (s *State) check() error {
-	damaged := s.Version != version || !slices.Contains([]index.Kind{index.KindNone, index.KindLegacy, index.KindSharded}, s.Index)
-	for path, base := range s.Files {
-		damaged = damaged || !content.IsSHA256(base.SHA256) || !paths.IsInside(path)
+	hasTable := s.Version == versionWithTable && tableName.MatchString(s.Table.Name)
+	hasNoTable := s.Version == versionWithoutTable && s.Table == TableFile{}
+	damaged := hasTable == hasNoTable || !slices.Contains([]index.Kind{index.KindNone, index.KindLegacy, index.KindSharded}, s.Index)
+	for path, base := range s.Files.recent {
+		isRemoval := hasTable && base == Base{}
+		damaged = damaged || (!content.IsSHA256(base.SHA256) && !isRemoval) || !paths.IsInside(path)
 	}
 	for _, path := range slices.AppendSeq(slices.Collect(maps.Keys(s.Journal)), maps.Keys(s.Mounts)) {
 		damaged = damaged || !paths.IsInside(path)
@@ -156,18 +172,15 @@ func (s *State) SetBase(path string, base Base) {
 	if !base.Exists() {
 		base = Base{}
 	}
-	if before := s.Files[path]; before != base {
-		s.count(path, before, -1)
-		s.count(path, base, 1)
-		setEntry(s.Files, path, base)
-		s.changed, s.changedFiles[path] = true, true
+	if s.Files.set(path, base) {
+		s.changed = true
 	}
 }
 
 // Forget drops a path's base. A missing file is then no deletion, and the next pull
 // fetches it. A file that differs from its object is then a conflict.
 func (s *State) Forget(path string) {
-	s.SetCaughtUp(s.Files[path].ShardOf(path), "")
+	s.SetCaughtUp(s.Files.Of(path).ShardOf(path), "")
 	s.SetBase(path, Base{})
 	s.dropDeletion(path)
 }
@@ -177,7 +190,7 @@ func (s *State) Forget(path string) {
 func (s *State) SetCaughtUp(shard string, v driver.Version) {
 	if s.Shards[shard] != v {
 		setEntry(s.Shards, shard, v)
-		s.changed, s.changedShards[shard] = true, true
+		s.changed = true
 	}
 }
 
@@ -206,6 +219,12 @@ func (s *State) SetIgnoreRules(id string) {
 func (s *State) SetIndex(kind index.Kind, commitSeq uint64, ids []string) {
 	s.changed = s.changed || s.Index != kind || s.CommitSeq != commitSeq || !slices.Equal(s.IndexIDs, ids)
 	s.Index, s.CommitSeq, s.IndexIDs = kind, commitSeq, ids
+}
+
+// SetEmptiedShards notes how many a pull has found.
+func (s *State) SetEmptiedShards(count int) {
+	s.changed = s.changed || s.EmptiedShards != count
+	s.EmptiedShards = count
 }
 
 // SetPlace notes the directory and the mounts that the state vouches for.

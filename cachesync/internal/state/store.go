@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,8 @@ const (
 type Store struct {
 	// Resident, if set before Load, keeps the state in memory for the next run.
 	Resident *Resident
+	// MostRecent is how many bases are stored in the state's own file. With more, all go to a new table.
+	MostRecent int
 
 	root disk.FS
 	lock io.Closer // nil if a read-only run found no lock to take
@@ -111,23 +114,39 @@ func (s *Store) Load(datastore, namespace string) (*State, error) {
 	if err == nil && info.Size() > maxSize {
 		return nil, fmt.Errorf("%s: %w: it is over %d GiB", paths.State, driver.ErrTooLarge, maxSize>>30)
 	}
-	data, err := disk.ReadFile(s.root, paths.State)
+	stored, err := s.read()
 	if err != nil {
 		return nil, err
-	}
-	stored, err := parse(data)
-	if err == nil {
-		err = s.readAmendments(stored)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", paths.State, err)
 	}
 	if stored.Datastore != datastore || stored.Namespace != namespace {
 		return nil, sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf("the directory mirrors %s, not %s: correct the datastore or the namespace, use another directory, or remove %s to start afresh",
 			describeMirror(stored.Datastore, stored.Namespace), describeMirror(datastore, namespace), paths.State))
 	}
-	stored.changed = stored.changed || s.Resident != nil // only what this process has written is kept
+	s.keepResident(stored)
 	return stored, nil
+}
+
+// read starts over if the table is missing. A run that has no lock may have been overtaken by one
+// that wrote a new table.
+func (s *Store) read() (*State, error) {
+	const mostAttempts = 3
+	for attempt := 1; ; attempt++ {
+		data, err := disk.ReadFile(s.root, paths.State)
+		if err != nil {
+			return nil, err
+		}
+		stored, err := parse(data, s.readTable)
+		if errors.Is(err, errNoTable) && attempt < mostAttempts {
+			continue
+		}
+		if err == nil {
+			err = s.readAmendments(stored)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", paths.State, err)
+		}
+		return stored, nil
+	}
 }
 
 func describeMirror(datastore, namespace string) string {
@@ -141,39 +160,62 @@ func describeMirror(datastore, namespace string) string {
 // state must hold all that the log says. The files that it describes must be flushed
 // first: a state that outlived them would make the next push delete or empty them.
 // The caller provides [paths.Temp], cleared of an earlier run's files.
-func (s *Store) Save(current *State) (err error) {
-	switch {
-	case !current.changed:
-	case s.Resident != nil:
-		err = s.saveResident(current)
-	default:
-		current.Generation = ""
-		_, err = s.rewrite(current)
-	}
-	if err != nil {
+func (s *Store) Save(current *State) error {
+	if err := s.SaveKeepingLog(current); err != nil {
 		return err
 	}
-	current.markSaved()
 	return s.dropLog()
 }
 
-// rewrite replaces the stored state with a whole one, and returns its size.
-func (s *Store) rewrite(current *State) (size int64, err error) {
-	f, err := disk.Create(s.root, nextState, 0o666)
-	if err != nil {
-		return 0, err
+// SaveKeepingLog is Save while a pull may be adding to its log.
+func (s *Store) SaveKeepingLog(current *State) error {
+	if !current.changed {
+		return nil
 	}
-	if size, err = appendAndFlush(f, current); err == nil {
-		err = s.root.Rename(nextState, paths.State)
+	if err := s.write(current); err != nil {
+		return err
 	}
+	current.changed = false
+	s.keepResident(current)
+	return nil
+}
+
+func (s *Store) write(current *State) error {
+	if len(current.Files.recent) > s.MostRecent {
+		if err := s.writeTable(current); err != nil {
+			return err
+		}
+	}
+	current.Generation = ""
+	data, err := json.Marshal(current)
 	if err != nil {
+		return err
+	}
+	if err := s.createDurably(nextState, append(data, '\n')); err != nil {
+		return err
+	}
+	if err := s.root.Rename(nextState, paths.State); err != nil {
 		_ = s.root.Remove(nextState) // or the next run does
-		return 0, err
+		return err
 	}
-	if err := disk.Flush(s.root, paths.StateFolder); err != nil { // until then, the old state needs its amendments
-		return 0, err
+	if err := disk.Flush(s.root, paths.StateFolder); err != nil { // until then, the old state needs its other files
+		return err
 	}
-	return size, disk.RemoveAll(s.root, paths.Amendments)
+	s.removeOtherTables(current.Table)
+	return disk.RemoveAll(s.root, paths.Amendments)
+}
+
+// createDurably writes a new file, and flushes its bytes.
+func (s *Store) createDurably(name string, data []byte) error {
+	f, err := disk.Create(s.root, name, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, disk.FlushAndClose(f)); err != nil {
+		_ = s.root.Remove(name) // or the next run does
+	}
+	return err
 }
 
 // NoteSync records that a sync has just succeeded. The time is that of an empty file, so that

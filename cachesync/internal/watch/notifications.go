@@ -69,7 +69,7 @@ func (n *notifications) takeFailure() error {
 		return nil
 	}
 	n.failure = nil
-	return fmt.Errorf("the system cannot watch the directory, so it is scanned at each poll; on Linux, raise fs.inotify.max_user_watches: %w", cause)
+	return fmt.Errorf("the system cannot watch the directory, so it is scanned at each poll: %w", cause)
 }
 
 func (n *notifications) close() {

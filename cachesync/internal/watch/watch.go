@@ -11,6 +11,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/notify"
+	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/report"
@@ -34,6 +35,7 @@ type watch struct {
 	runner   *session.Runner
 	options  Options
 	resident state.Resident
+	memory   observe.Memory
 	// top is the directory as the last sync found it.
 	top *disk.Folder
 
@@ -45,6 +47,10 @@ type watch struct {
 
 	// changed are the paths that may differ from their bases. "." stands for all.
 	changed paths.Set
+	// takenEarly are the paths that have changed since the latest sync began, and that it was offered.
+	takenEarly paths.Set
+	// unpulled are the paths that the latest pull could not carry over.
+	unpulled paths.Set
 	// nextFullScan is when a poll scans everything again, in case a notification was lost.
 	nextFullScan time.Time
 	// scannedWith identifies the ignore rules of the last full scan.
@@ -58,7 +64,6 @@ func Run(ctx context.Context, runner *session.Runner, o Options) error {
 	w := &watch{runner: runner, options: o, changed: paths.Set{}, steadyRules: steadyRules{}, deletions: newDeletions()}
 	w.notifications = listen(runner.Dir, o.OpenNotifications)
 	defer w.close()
-	defer w.foldAmendments(ctx)
 
 	nextPoll := time.Now()
 	for first := true; ; first = false {
@@ -93,12 +98,7 @@ func isPermanent(err error) bool {
 func (w *watch) wait(ctx context.Context, poll time.Time) (isPoll bool, err error) {
 	for {
 		now := time.Now()
-		for _, e := range w.drain() {
-			if !w.isIgnored(e.Path) {
-				w.pending.add(e, now)
-				w.deletions.hear(e, w.resident.IsSynced(e.Path), now)
-			}
-		}
+		w.hear(now)
 		at := poll
 		due, isDue := w.pending.due(w.deletions.settleAt())
 		if !isDue && w.deletions.areHeld {
@@ -119,6 +119,29 @@ func (w *watch) wait(ctx context.Context, poll time.Time) (isPoll bool, err erro
 	}
 }
 
+// hear takes in the notifications that have arrived.
+func (w *watch) hear(now time.Time) {
+	for _, e := range w.drain() {
+		if !w.isIgnored(e.Path) {
+			w.pending.add(e, now)
+			w.deletions.hear(e, w.resident.IsSynced(e.Path), now)
+		}
+	}
+}
+
+// TakeEdits implements [session.Watch].
+func (w *watch) TakeEdits() observe.Edits {
+	now := time.Now()
+	w.hear(now)
+	if due, isDue := w.pending.due(time.Time{}); !isDue || due.After(now) {
+		return observe.Edits{}
+	}
+	taken := w.pending.take(false, now)
+	maps.Copy(w.takenEarly, taken)
+	delete(taken, ".")
+	return observe.Edits{Paths: taken, MayBeMoves: w.takenEarly["."] || w.deletions.areHeld || len(w.deletions.heard) > 0}
+}
+
 func (w *watch) sync(ctx context.Context, isPoll bool) (session.Outcomes, error) {
 	maps.Copy(w.changed, w.pending.take(isPoll, time.Now()))
 	if w.deletions.areHeld || (isPoll && (time.Now().After(w.nextFullScan) || w.isBlind())) {
@@ -126,6 +149,7 @@ func (w *watch) sync(ctx context.Context, isPoll bool) (session.Outcomes, error)
 	}
 	w.deletions.areHeld = false
 	w.scannedAll = false
+	w.takenEarly = paths.Set{}
 	done, err := w.runner.Sync(ctx, session.Task{
 		Limit: w.options.Limit, Watch: w,
 		NeedsDir:  w.top != nil,          // a directory that vanishes, as with its disk, is not made again
@@ -141,7 +165,27 @@ func (w *watch) sync(ctx context.Context, isPoll bool) (session.Outcomes, error)
 			}
 		}
 	}
+	for path := range w.takenEarly { // the sync may have sent some, and the next one makes sure
+		w.pending.add(notify.Event{Path: path}, time.Now())
+	}
+	if w.finished && !done.Idle {
+		w.noteUnpulled(done.Pulled.Holds)
+	}
 	return done, err
+}
+
+// noteUnpulled has a push try its stuck paths again if something in the bucket no longer stops the pull.
+// That may be what has stopped the push.
+func (w *watch) noteUnpulled(holds []plan.Hold) {
+	before := w.unpulled
+	w.unpulled = paths.Set{}
+	for _, hold := range holds {
+		w.unpulled[hold.Path] = true
+		delete(before, hold.Path)
+	}
+	if len(before) > 0 {
+		w.memory.WakeForPush()
+	}
 }
 
 // addWarnings adds those that are the watch's own.
@@ -173,6 +217,9 @@ func (w *watch) NoteFullScan(rules ignore.Rules, began time.Time) {
 	w.nextFullScan = time.Now().Add(50 * time.Since(began))
 }
 
+// Memory implements [session.Watch].
+func (w *watch) Memory() *observe.Memory { return &w.memory }
+
 // Resident implements [session.Watch].
 func (w *watch) Resident() *state.Resident { return &w.resident }
 
@@ -194,16 +241,4 @@ func (w *watch) Admit(root disk.FS) error {
 	}
 	w.top = &top
 	return nil
-}
-
-// foldAmendments leaves the state in one file, as the first release needs it.
-func (w *watch) foldAmendments(ctx context.Context) {
-	if !w.resident.HasAmended() {
-		return
-	}
-	ctx, cancel := pace.Outlast(ctx, time.Second)
-	defer cancel()
-	if err := w.runner.RewriteState(ctx); err != nil { // the next run does it
-		w.runner.Log.DebugContext(ctx, "the state keeps its amendments", "error", err.Error())
-	}
 }

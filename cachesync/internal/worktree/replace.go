@@ -52,7 +52,7 @@ func (t *Tree) Replace(ctx context.Context, r Replacement) (stamp string, err er
 		downloaded = t.outwait(r.With)
 	}
 	if at.isFile() && r.Keep {
-		if err := t.Trash.keep(ctx, r.Path, t.Batches); err != nil {
+		if err := t.Trash.keep(ctx, r.Path, at.info.Size(), t.Batches); err != nil {
 			return "", fmt.Errorf("%w: %w", ErrNotKept, err)
 		}
 		defer func() {

@@ -22,14 +22,16 @@ type Trash struct {
 	root disk.FS
 	mu   sync.Mutex // held while folders are made, so that one that exists is durable
 	run  string     // this run's folder, once it has one
+	// note is what the trash's note will say once this run has ended. It holds only if the one before did.
+	note trashNote
 }
 
 func newTrash(root disk.FS) *Trash { return &Trash{root: root} }
 
 // keep gives a file a second name in the trash, durably, so that the first can be replaced
 // in one step. Where the disk has no links, or the file is on another, it makes a copy.
-func (t *Trash) keep(ctx context.Context, name string, batches *disk.Batches) error {
-	kept, err := t.makePlaceFor(name)
+func (t *Trash) keep(ctx context.Context, name string, size int64, batches *disk.Batches) error {
+	kept, err := t.makePlaceFor(name, size)
 	if err != nil {
 		return err
 	}
@@ -41,7 +43,7 @@ func (t *Trash) keep(ctx context.Context, name string, batches *disk.Batches) er
 	return batches.Flush(func() error { return disk.Flush(t.root, path.Dir(kept)) })
 }
 
-func (t *Trash) makePlaceFor(name string) (string, error) {
+func (t *Trash) makePlaceFor(name string, size int64) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.run == "" {
@@ -49,6 +51,7 @@ func (t *Trash) makePlaceFor(name string) (string, error) {
 			return "", err
 		}
 	}
+	t.note.AddedBytes += size
 	kept := t.run + "/" + name
 	return kept, t.makeFolders(path.Dir(kept), 0o700)
 }
@@ -75,14 +78,18 @@ func (t *Trash) startRun() error {
 	if err := t.makeFolders(paths.Trash, 0o777); err != nil {
 		return err
 	}
-	runs, err := t.runs()
-	if err != nil {
-		return err
+	if t.note = t.takeNote(); !t.note.holds() {
+		runs, err := t.runs()
+		if err != nil {
+			return err
+		}
+		t.note = trashNote{LatestRun: latestOf(runs), AddedBytes: t.note.AddedBytes}
 	}
 	at := time.Now().UTC()
-	if len(runs) > 0 && !at.After(runs[len(runs)-1].at) { // the latest run sorts last, whatever the clock does
-		at = runs[len(runs)-1].at.Add(time.Nanosecond)
+	if !at.After(t.note.LatestRun) { // the latest run sorts last, whatever the clock does
+		at = t.note.LatestRun.Add(time.Nanosecond)
 	}
+	t.note.LatestRun = at
 	run := paths.Trash + "/" + at.Format(runName)
 	if err := t.makeFolders(run, 0o700); err != nil {
 		return err
@@ -118,7 +125,7 @@ func (t *Trash) KeepForeign(name string, write func(*Staged) error) error {
 	if err := write(s); err != nil {
 		return err
 	}
-	kept, err := t.makePlaceFor(name)
+	kept, err := t.makePlaceFor(name, s.written)
 	if err := errors.Join(err, s.finish(nil)); err != nil {
 		return err
 	}
@@ -131,6 +138,14 @@ func (t *Trash) takeBack(name string) { _ = t.root.Remove(t.run + "/" + name) }
 type trashRun struct {
 	folder string
 	at     time.Time
+}
+
+// latestOf returns the zero time if there are no runs.
+func latestOf(runs []trashRun) time.Time {
+	if len(runs) == 0 {
+		return time.Time{}
+	}
+	return runs[len(runs)-1].at
 }
 
 // runs returns the runs, oldest first. Anything else in the trash is left alone.

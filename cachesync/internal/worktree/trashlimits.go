@@ -16,20 +16,43 @@ const (
 	trashSize     = 1 << 30
 )
 
-// Expire removes the runs that are too old. If this run has added to the trash, it also makes
-// that fit its size, at the cost of other runs. It returns the paths whose last copy that took.
+// Expire holds the trash to its limits, unless its note says that this can wait. It returns the paths
+// whose last copy that took early.
 func (t *Trash) Expire() (lost []string, err error) {
-	runs, err := t.runs()
+	if t.run == "" {
+		if t.readNote().holds() {
+			return nil, nil
+		}
+		t.note = t.takeNote()
+	}
+	if !t.note.holds() {
+		var runs []trashRun
+		runs, err = t.runs()
+		if err == nil {
+			lost, err = t.enforceLimits(runs)
+		}
+		if err != nil || len(runs) < manyRuns {
+			return lost, err
+		}
+		t.note = trashNote{CheckedAt: time.Now(), LatestRun: latestOf(runs)}
+	}
+	t.writeNote(t.note)
+	return lost, nil
+}
+
+// enforceLimits removes the runs that are too old. If anything has been added since the last time, it
+// also makes the trash fit its size, at the cost of all but the latest run.
+func (t *Trash) enforceLimits(runs []trashRun) (lost []string, err error) {
 	for _, run := range runs {
 		if time.Since(run.at) > trashLifetime {
 			err = errors.Join(err, disk.RemoveAll(t.root, run.folder))
 		}
 	}
-	if t.run == "" || len(runs) < 2 {
+	if (t.run == "" && t.note.AddedBytes == 0) || len(runs) < 2 {
 		return nil, err
 	}
 	contents, _ := t.Contents() // what cannot be read cannot be removed either
-	lost, removeErr := t.free(contents, totalSize(contents)-trashSize, t.run)
+	lost, removeErr := t.free(contents, totalSize(contents)-trashSize, runs[len(runs)-1].folder)
 	return lost, errors.Join(err, removeErr)
 }
 

@@ -19,6 +19,8 @@ import (
 type Tree struct {
 	// Trash takes the files that [Tree.Replace] is told to keep.
 	Trash *Trash
+	// Spares keeps files that are about to go, and that were only moved.
+	Spares *Spares
 	// Batches is nil unless [Tree.FlushInBatches] has been called.
 	Batches *disk.Batches
 
@@ -38,13 +40,21 @@ type Tree struct {
 // New returns the tree in a confined folder. With readOnly, only its methods that read may be called.
 func New(root disk.FS, readOnly bool) *Tree {
 	t := &Tree{
-		Trash: newTrash(root), root: root, clock: diskClock{root: root},
+		Trash: newTrash(root), Spares: &Spares{root: root, names: map[string]string{}}, root: root, clock: diskClock{root: root},
 		spelling:  spelling{root: root, listed: map[string]paths.Set{}},
 		mounts:    mounts{root: root, folders: map[string]folder{}, swept: paths.Set{}},
 		unflushed: paths.Set{}, emptied: paths.Set{},
 	}
 	t.keepsExecutableBit = sync.OnceValue(func() bool { return t.tryExecutableBit(readOnly) })
 	return t
+}
+
+// Afresh returns the same tree without what this one has learnt of its folders, for a push of what
+// has changed since. It must not replace files.
+func (t *Tree) Afresh() *Tree {
+	fresh := New(t.root, false)
+	fresh.keepsExecutableBit = t.keepsExecutableBit
+	return fresh
 }
 
 // Local is what the directory holds at a path. With no hash, that is no file.
