@@ -21,11 +21,16 @@ const periodsKept = 64
 // Period names the period that t is in, as "bucketplane lease run --every" does, so that a
 // program and the command can share a job. Pass it to [Lease.RunOnce] or [Lease.RunOrStandBy].
 //
-// The reading of the zone's wall clock is rounded down to a multiple of every, which must be
-// positive, and is spelt as if it were UTC: "2026-12-29T00:00:00Z/24h0m0s". So a day of 23 or
-// 25 hours is one period, and a week starts on Monday. A nil zone is UTC, and periods of an hour
-// or less ignore the zone. All hosts of a job must give the same one, so avoid [time.Local].
+// The reading of the zone's wall clock is rounded down to a multiple of every, and is spelt as if
+// it were UTC: "2026-12-29T00:00:00Z/24h0m0s". So a day of 23 or 25 hours is one period, and a
+// week starts on Monday. A nil zone is UTC, and periods of an hour or less ignore the zone.
+// All hosts of a job must give the same one, so avoid [time.Local].
+//
+// If every is not positive, the name is empty, and both calls refuse it.
 func Period(t time.Time, every time.Duration, zone *time.Location) string {
+	if every <= 0 {
+		return "" // Each moment would be a period of its own, and every host would run the job.
+	}
 	return period.Of(t, every, zone).Name()
 }
 

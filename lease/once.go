@@ -52,7 +52,9 @@ func (l *Lease) RunOrStandBy(ctx context.Context, period string, wait time.Durat
 	switch {
 	case work == nil:
 		return false, errNoWork
-	case period == "" || len(period) > maxText:
+	case period == "":
+		return false, errors.New("lease: a period's name must be from 1 to 1,024 bytes; Period gives an empty one for a length that is not positive")
+	case len(period) > maxText:
 		return false, errors.New("lease: a period's name must be from 1 to 1,024 bytes")
 	}
 	standByUntil := time.Now().Add(wait)
