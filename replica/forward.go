@@ -1,17 +1,12 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -118,27 +113,4 @@ func (t transports) forRequest(r *http.Request) http.RoundTripper {
 		return t.singleUse
 	}
 	return t.pooled
-}
-
-// parseAddress reads an [Options.Address]. Its error is the rest of a sentence about that, and
-// does not repeat one that may hold a password.
-func parseAddress(address string) (*url.URL, error) {
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	parsed, err := url.Parse(address)
-	switch {
-	case err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https"):
-		return nil, errors.New("must be host:port, or an http or https URL")
-	case parsed.User != nil || parsed.RawQuery != "":
-		return nil, errors.New("must have no user, password or query, since it is stored in the bucket")
-	}
-	if ip, _ := netip.ParseAddr(parsed.Hostname()); parsed.Hostname() == "" || ip.IsUnspecified() {
-		return nil, fmt.Errorf("is %q, which names no host: give one that the other hosts can reach", parsed.Host)
-	}
-	_, notANumber := strconv.Atoi(parsed.Hostname())
-	if _, err := strconv.ParseUint(cmp.Or(parsed.Port(), "80"), 10, 16); err != nil || notANumber == nil {
-		return nil, fmt.Errorf("is %q, and must be a host and a port, such as 10.0.0.5:8080", parsed.Host)
-	}
-	return parsed, nil
 }
