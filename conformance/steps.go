@@ -136,8 +136,10 @@ func (s store) holds(key, want string) step {
 
 func (s store) lacks(key string) step {
 	return func(ctx context.Context) error {
-		_, err := s.Get(ctx, key)
+		data, err := s.Get(ctx, key)
 		switch {
+		case err == nil && len(data) == 0:
+			return fmt.Errorf("%s holds %q, and should not: Get gave no bytes and no error, where a missing record must give ErrNotFound", s.place, key)
 		case err == nil:
 			return fmt.Errorf("%s holds %q, and should not", s.place, key)
 		case !errors.Is(err, controlplane.ErrNotFound):
