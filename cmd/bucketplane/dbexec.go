@@ -57,10 +57,10 @@ A service that has the database open holds its lease, and the exit status is the
 
 // scriptOf returns the argument, or stdin if there is none or it is a dash.
 func scriptOf(ctx context.Context, argument []string) (string, error) {
-	if len(argument) > 0 && argument[0] != "-" {
+	if len(argument) > 0 && argument[0] != stdinName {
 		return argument[0], checkSQL(argument[0])
 	}
-	stdin := interruptibleStdin(ctx)
+	stdin := openInput(ctx, stdinName)
 	defer stdin.Close()
 	script, err := io.ReadAll(stdin)
 	if err != nil {

@@ -70,7 +70,11 @@ func queryExactly(ctx context.Context, pool *sql.DB, query string) (result dbQue
 		return result, err
 	}
 	defer conn.Close()
-	if err := useRaw(conn, func(raw rawsql.Conn) error { raw.KeepValuesExact(); return nil }); err != nil {
+	err = useRaw(conn, func(raw rawsql.Conn) error {
+		raw.KeepValuesExact()
+		return nil
+	})
+	if err != nil {
 		return result, err
 	}
 	rows, err := conn.QueryContext(ctx, query)
@@ -82,7 +86,8 @@ func queryExactly(ctx context.Context, pool *sql.DB, query string) (result dbQue
 		return result, err
 	}
 	for rows.Next() {
-		row, targets := make([]sqlValue, len(result.Columns)), make([]any, len(result.Columns)) // any: as Scan demands
+		row := make([]sqlValue, len(result.Columns))
+		targets := make([]any, len(result.Columns)) // any: as Scan demands
 		for i := range row {
 			targets[i] = &row[i]
 		}

@@ -45,6 +45,17 @@ func (a *app) onLog(run func(context.Context, *commitlog.Log) error) func(*cobra
 	})
 }
 
+var errNoRecords = errors.New("the log has no records: check its name")
+
+// inspectExisting gives errNoRecords for a log that has never been opened.
+func inspectExisting(ctx context.Context, l *commitlog.Log) (commitlog.Status, error) {
+	status, err := l.Inspect(ctx)
+	if err == nil && status.Fence == 0 {
+		return status, errNoRecords
+	}
+	return status, err
+}
+
 // addFenceFlag gives a command --fence, and returns the way to get its value.
 func addFenceFlag(cmd *cobra.Command) func() (int64, error) {
 	flag := cmd.Flags().String("fence", "", "the writer's fence `N` (default $"+fenceVariable+")")

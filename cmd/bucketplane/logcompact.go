@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/pace"
 )
 
 type compactResult struct {
@@ -49,12 +47,14 @@ is 4. So it is for the log of a replicated service or database, which compacts i
 		if err := checkCompaction(ctx, l, through); err != nil {
 			return err
 		}
-		stdin := interruptibleStdin(ctx)
+		stdin := openInput(ctx, stdinName)
 		defer stdin.Close()
 		state := bufio.NewReader(stdin)
-		if _, err := state.Peek(1); err == io.EOF && !empty {
+		_, err = state.Peek(1)
+		if err == io.EOF && !empty {
 			return mistake(errors.New("stdin is empty, as it is if the program before a pipe has failed: pass --empty if that is the state"))
-		} else if err != nil && err != io.EOF {
+		}
+		if err != nil && err != io.EOF {
 			return err
 		}
 		err = withWriter(ctx, l, fence, func(w *commitlog.Writer) error { return w.CompactFrom(ctx, through, state) })
@@ -71,12 +71,10 @@ is 4. So it is for the log of a replicated service or database, which compacts i
 
 // checkCompaction finds what would refuse a compaction, before the log's writer is ended for it.
 func checkCompaction(ctx context.Context, l *commitlog.Log, through int64) error {
-	status, err := l.Inspect(ctx)
+	status, err := inspectExisting(ctx, l)
 	switch {
 	case err != nil:
 		return err
-	case status.Fence == 0:
-		return errors.New("the log has no records: check its name")
 	case through > status.Last:
 		return fmt.Errorf("a snapshot through entry %d cannot be: the last is %d", through, status.Last)
 	case through <= status.SnapshotIndex:
@@ -111,19 +109,4 @@ func beginningOf(ctx context.Context, l *commitlog.Log) (string, error) {
 	}
 	beginning, err := io.ReadAll(io.LimitReader(state, int64(len(layout.ReplicaSignature))))
 	return string(beginning), err
-}
-
-// interruptibleStdin returns stdin as a reader that fails once ctx ends. A read of stdin itself
-// cannot be interrupted, so it is left behind.
-func interruptibleStdin(ctx context.Context) io.ReadCloser {
-	if isTerminal(os.Stdin) {
-		confirm("Reading from the terminal; Ctrl-D ends it.")
-	}
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(pace.Ended(ctx)) })
-	go func() {
-		_, err := io.Copy(writer, os.Stdin)
-		writer.CloseWithError(err)
-	}()
-	return reader
 }

@@ -67,12 +67,12 @@ Entries that a snapshot has replaced cannot be read: log status tells its index.
 
 // explainSilence says why a read has no entries, if the reader may not expect the reason.
 func explainSilence(ctx context.Context, l *commitlog.Log, after int64) error {
-	status, err := l.Inspect(ctx)
+	status, err := inspectExisting(ctx, l)
 	switch {
+	case errors.Is(err, errNoRecords):
+		say(err.Error() + ", unless nothing has been appended to it yet")
 	case err != nil:
 		return err
-	case status.Fence == 0:
-		say("the log has no records: check its name, unless nothing has been appended to it yet")
 	case status.Last < after:
 		say(fmt.Sprintf("warning: the log ends at entry %d, before entry %d: it may have been deleted and made again", status.Last, after))
 	}

@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
-	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/probe"
 )
 
@@ -128,35 +125,6 @@ func checkForced(key string, force bool) error {
 		return fmt.Errorf("%q is datastore-wide, and changing it by hand can let two writers in: pass --force if you mean it", key)
 	}
 	return nil
-}
-
-// readInput reads the named file or stdin, up to one byte more than a record may
-// hold. A read cannot be interrupted, so it is left behind if ctx ends.
-func readInput(ctx context.Context, file []string) ([]byte, error) {
-	var (
-		data []byte
-		err  error
-		done = make(chan struct{})
-	)
-	go func() {
-		defer close(done)
-		input := os.Stdin
-		if len(file) > 0 && file[0] != "-" {
-			if input, err = os.Open(file[0]); err != nil {
-				return
-			}
-			defer input.Close()
-		} else if isTerminal(input) {
-			confirm("Reading the record from the terminal; Ctrl-D ends it.")
-		}
-		data, err = io.ReadAll(io.LimitReader(input, layout.MaxRecord+1))
-	}()
-	select {
-	case <-done:
-		return data, err
-	case <-ctx.Done():
-		return nil, errors.Join(errors.New("nothing was stored"), pace.Ended(ctx))
-	}
 }
 
 func (a *app) rm() *cobra.Command {
