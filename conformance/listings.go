@@ -10,7 +10,11 @@ import (
 // fence that is granted twice.
 
 func (t *trial) listByPrefix(ctx context.Context) error {
-	sibling, nested, second, first, dashed := t.key("ab/1"), t.key("a/sub/3"), t.key("a/2"), t.key("a/1"), t.key("a-b")
+	sibling := t.key("ab/1")
+	nested := t.key("a/sub/3")
+	second := t.key("a/2")
+	first := t.key("a/1")
+	dashed := t.key("a-b")
 	capital, tenth := t.key("Apex"), t.key("a/10")
 	var puts []step
 	for _, key := range []string{sibling, nested, second, first, dashed, capital, tenth} {

@@ -29,7 +29,9 @@ func (t *trial) namespaceIsolation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shared, atRoot, inNamespace := t.key("both"), t.key("root"), t.key("namespace")
+	shared := t.key("both")
+	atRoot := t.key("root")
+	inNamespace := t.key("namespace")
 	t.own(namespace, shared)
 	t.own(namespace, inNamespace)
 	return inOrder(ctx,

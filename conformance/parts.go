@@ -35,11 +35,13 @@ func (o bareObject) upload(ctx context.Context, data []byte, options driver.Writ
 	pieces, order := [][]byte{first, second}, []int{1, 0, 1}
 	switch {
 	case len(second) == 0 && u.InOrder():
-		order, u.last = nil, first
+		order = nil
+		u.last = first
 	case len(second) == 0:
 		order = []int{0, 0}
 	case u.InOrder():
-		order, u.last = []int{0, 0}, second
+		order = []int{0, 0}
+		u.last = second
 	}
 	for _, index := range order {
 		if err := patiently(ctx, func(ctx context.Context) error { return u.WritePart(ctx, index, section(pieces[index])) }); err != nil {

@@ -80,7 +80,9 @@ func (t *trial) largeRecord(ctx context.Context) error {
 
 func (t *trial) ownCopies(ctx context.Context) error {
 	const want = "as it was written"
-	put, created, buffer := t.key("put"), t.key("created"), []byte(want)
+	put := t.key("put")
+	created := t.key("created")
+	buffer := []byte(want)
 	_, err := t.root.PutIfAbsent(ctx, created, buffer)
 	if err := errors.Join(err, t.root.Put(ctx, put, buffer)); err != nil {
 		return err
@@ -104,7 +106,8 @@ func (t *trial) unusualKeys(ctx context.Context) error {
 	slices.Sort(keys)
 	var creates, reads []step
 	for _, key := range keys {
-		creates, reads = append(creates, t.root.create(key, key, true)), append(reads, t.root.holds(key, key))
+		creates = append(creates, t.root.create(key, key, true))
+		reads = append(reads, t.root.holds(key, key))
 	}
 	return explained("keys that differ must stay apart", slices.Concat(creates, reads, []step{t.root.lists(t.name+"/", keys...)})...)(ctx)
 }

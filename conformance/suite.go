@@ -81,7 +81,8 @@ func (s *suite) result(ctx context.Context, c testCase) Case {
 	}
 	result := Case{Name: c.name, Outcome: Passed}
 	if err := s.run(ctx, c); err != nil {
-		result.Outcome, result.Reason = Failed, err.Error()
+		result.Outcome = Failed
+		result.Reason = err.Error()
 		if errors.As(err, new(skip)) {
 			result.Outcome = Skipped
 		} else {

@@ -59,7 +59,7 @@ func (t *trial) cleanUp(ctx context.Context) error {
 }
 
 // sideBySide does all the work, even after a failure, and returns the first.
-func sideBySide[T any](items []T, work func(T) error) error { // any: keys, or owned records
+func sideBySide[T any](items []T, work func(T) error) error {
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, item := range items {

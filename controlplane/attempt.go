@@ -50,7 +50,8 @@ func (a *attempt) explain(err error) error {
 	}
 	stall := &driver.Error{Outcome: driver.MayHaveApplied, Message: fmt.Sprintf("timed out: no progress for %s", a.patience)}
 	if said := failure.Classify(err); said.Outcome == driver.NotApplied {
-		stall.Outcome, stall.Hint = driver.NotApplied, said.Hint
+		stall.Outcome = driver.NotApplied
+		stall.Hint = said.Hint
 	}
 	return stall
 }

@@ -58,7 +58,8 @@ func (c *client) pages(ctx context.Context, o driver.ListOptions) iter.Seq2[driv
 			if !yield(page, err) || err != nil || page.Next == "" {
 				return
 			}
-			tokens[page.Next], o.Token = true, page.Next
+			tokens[page.Next] = true
+			o.Token = page.Next
 		}
 	}
 }

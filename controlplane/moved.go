@@ -67,7 +67,8 @@ func (s movedFinder) FindMoved(ctx context.Context, folder string, detail privat
 			records, err := newStore(s.client, name).movedRecords(ctx, folder, detail)
 			found[i] = private.MovedRecords{Namespace: name, Records: records}
 			if errors.Is(err, ErrAccessDenied) {
-				denied[i], err = err, nil
+				denied[i] = err
+				err = nil
 			}
 			return err
 		})

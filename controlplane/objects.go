@@ -138,7 +138,8 @@ func (o *Objects) list(ctx context.Context, prefix string, byFolder bool) ([]Obj
 }
 
 func (o *Objects) write(ctx context.Context, op, key string, w write) (v Version, err error) {
-	w.key, w.mayBeParted = o.client.prefix+key, true
+	w.key = o.client.prefix + key
+	w.mayBeParted = true
 	err = o.client.call(ctx, op, w.key, o.checkWrite(key, w), func(ctx context.Context) (err error) {
 		v, err = o.client.writeObject(ctx, w)
 		return err

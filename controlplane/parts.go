@@ -115,9 +115,13 @@ func (untracked) Ended(private.Upload)       {}
 
 // fill sends the parts, and completes the upload.
 func (p *partedWrite) fill(ctx context.Context, upload driver.Upload) (stored driver.Attrs, err error) {
-	count, atOnce, last := int(divideUp(p.options.Size, p.options.PartSize)), partsAtOnce, io.NewSectionReader(p.body, 0, 0)
+	count := int(divideUp(p.options.Size, p.options.PartSize))
+	atOnce := partsAtOnce
+	last := io.NewSectionReader(p.body, 0, 0)
 	if upload.InOrder() {
-		count, atOnce, last = count-1, 1, p.part(count-1)
+		count-- // The last part goes with the completion.
+		last = p.part(count)
+		atOnce = 1
 	}
 	group, sending := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)

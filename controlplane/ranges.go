@@ -43,9 +43,11 @@ func beginRanges(first *span, file private.Spool) *rangedDownload {
 func (r *rangedDownload) fillQueue() {
 	for size := r.object.attrs.Size; len(r.queue) < rangesAhead && r.requested < size; {
 		s := r.object
-		s.next, s.end = r.requested, s.client.rangeEnd(r.requested, size)
+		s.next = r.requested
+		s.end = s.client.rangeEnd(r.requested, size)
 		fetched := &fetchedRange{end: s.end, done: make(chan struct{})}
-		r.queue, r.requested = append(r.queue, fetched), s.end
+		r.queue = append(r.queue, fetched)
+		r.requested = s.end
 		go func() {
 			defer close(fetched.done)
 			fetched.err = s.storeIn(r.file)

@@ -56,7 +56,8 @@ func (c *client) retry(ctx context.Context, r request) (lost bool, err error) {
 			return lost, nil
 		}
 		if now := gate.Progress(); now != progress && !c.attemptsAreFixed {
-			progress, forgiven = now, n-1
+			progress = now
+			forgiven = n - 1
 		}
 		outcome := failure.Classify(err).Outcome
 		lost = lost || outcome == driver.MayHaveApplied

@@ -165,7 +165,8 @@ func (s *Store) list(ctx context.Context, prefix string) (records []driver.Attrs
 }
 
 func (s *Store) write(ctx context.Context, op, key string, data []byte, w write) (v Version, err error) {
-	w.key, w.body = s.base+key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+	w.key = s.base + key
+	w.body = io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 	err = s.client.call(ctx, op, w.key, s.checkWrite(key, data), func(ctx context.Context) (err error) {
 		v, err = s.client.write(ctx, w)
 		return err

@@ -54,7 +54,8 @@ func (s *stream) read(p []byte) (int, error) {
 	_ = first.release(flow.Answered)
 	n, err := s.rest.Read(p)
 	if errors.Is(err, ErrUnsupported) {
-		first.next, first.fromStart = s.rest.delivered, true
+		first.next = s.rest.delivered
+		first.fromStart = true
 		s.stopRanges()
 		return s.readFirst(p)
 	}
@@ -123,7 +124,8 @@ func (s *span) open() error {
 			return err
 		}
 		if s.attrs.Version == "" {
-			s.attrs, s.end = attrs, attrs.Size
+			s.attrs = attrs
+			s.end = attrs.Size
 		}
 		if attrs.Version != s.attrs.Version {
 			_ = body.Close()
@@ -133,7 +135,8 @@ func (s *span) open() error {
 			_ = body.Close()
 			return brokeOff(err)
 		}
-		a.kept, s.body = true, body
+		a.kept = true
+		s.body = body
 		return nil
 	}})
 	return err

@@ -141,8 +141,10 @@ func (b *bucket) Write(ctx context.Context, key string, body *io.SectionReader, 
 	defer abandon()
 	w := object.NewWriter(ctx)
 	w.ChunkSize = 0 // one streamed request, and no 16 MiB buffer
-	w.CRC32C, w.SendCRC32C = sum.Sum32(), true
-	w.ContentType, w.CacheControl = contentType, cacheControl
+	w.CRC32C = sum.Sum32()
+	w.SendCRC32C = true
+	w.ContentType = contentType
+	w.CacheControl = cacheControl
 	w.Metadata = o.Metadata
 
 	upload := &sink{w: w}
@@ -206,7 +208,8 @@ func (b *bucket) List(ctx context.Context, o driver.ListOptions) (driver.Page, e
 	x := exchange{peek: true}
 	objects := handle.Objects(x.in(ctx), query)
 	position := objects.PageInfo()
-	position.Token, position.MaxSize = o.Token, cmp.Or(o.Limit, 1000)
+	position.Token = o.Token
+	position.MaxSize = cmp.Or(o.Limit, 1000)
 
 	var page driver.Page
 	for more := true; more; more = position.Remaining() > 0 {

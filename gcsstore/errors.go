@@ -67,13 +67,15 @@ func (x *exchange) classify(err error, denied string) error {
 	case status == http.StatusNotFound && strings.HasPrefix(said, "No such object: "):
 		failure.Unconfirmed = false
 	case status == http.StatusNotFound && strings.HasPrefix(said, "The specified bucket does not exist"):
-		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
+		failure.Sentinel = driver.ErrBucketNotFound
+		failure.Unconfirmed = false
 		failure.Hint = "Check the bucket's name. Buckets are never created for you."
 	case status == http.StatusPreconditionFailed && !mayBeAboutACondition(reason):
 		failure.Sentinel = nil
 		failure.Hint = "This is no lost race: a policy of the bucket or of its organisation refuses the request, such as one that demands a kind of encryption."
 	case reason == "rateLimitExceeded" || reason == "userRateLimitExceeded": // which may come with the status 403
-		failure.Outcome, failure.Sentinel = driver.NotApplied, nil
+		failure.Outcome = driver.NotApplied
+		failure.Sentinel = nil
 	case status == http.StatusBadRequest && strings.HasPrefix(said, "Provided CRC32C") && !x.bulk:
 		// The body was damaged on its way. For an upload in chunks the sum is of them all, so sending the last again cannot help.
 		failure.Outcome = driver.NotApplied

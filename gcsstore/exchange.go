@@ -76,7 +76,9 @@ func (w watcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.status, x.header, x.start = reply.StatusCode, reply.Header, start
+	x.status = reply.StatusCode
+	x.header = reply.Header
+	x.start = start
 	return reply, nil
 }
 
@@ -99,6 +101,8 @@ func fetchStored(next http.RoundTripper, r *http.Request) (*http.Response, error
 		_ = reply.Body.Close()
 		return nil, err
 	}
-	reply.Body, reply.ContentLength, reply.Uncompressed = body{unpacked, reply.Body}, -1, true
+	reply.Body = body{unpacked, reply.Body}
+	reply.ContentLength = -1
+	reply.Uncompressed = true
 	return reply, nil
 }

@@ -19,7 +19,8 @@ func newLines() lines {
 	cloud.Tune(shared)
 
 	bulk := shared.Clone()
-	bulk.Protocols, bulk.TLSNextProto = new(http.Protocols), nil
+	bulk.Protocols = new(http.Protocols)
+	bulk.TLSNextProto = nil
 	bulk.Protocols.SetHTTP1(true)
 	if bulk.TLSClientConfig != nil {
 		bulk.TLSClientConfig.NextProtos = nil // or it would still offer HTTP/2

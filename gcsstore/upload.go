@@ -77,7 +77,8 @@ func (b *bucket) BeginUpload(ctx context.Context, key string, o driver.UploadOpt
 		return nil, cloud.WrongEndpoint("GCS", reply.StatusCode, nil)
 	}
 	// The bytes go to the endpoint that the user chose, whatever host the answer names.
-	session.Scheme, session.Host = request.URL.Scheme, request.URL.Host
+	session.Scheme = request.URL.Scheme
+	session.Host = request.URL.Host
 	return &upload{client: c.forSessions, session: session, options: o, sums: map[int64]uint32{0: 0}}, nil
 }
 
@@ -163,7 +164,8 @@ func (u *upload) noteStored(header string, end int64, sum uint32) error {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.stored, u.sums[end] = max(u.stored, stored), sum
+	u.stored = max(u.stored, stored)
+	u.sums[end] = sum
 	if stored < end || end == u.options.Size {
 		return &driver.Error{Outcome: driver.NotApplied, Message: fmt.Sprintf("the service holds %d of the %d bytes sent so far, and wants more", stored, end)}
 	}

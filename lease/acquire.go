@@ -64,7 +64,9 @@ func (c *contender) acquire(ctx context.Context) (hold *Hold, err error) {
 		case c.patience == untilGranted && (errors.Is(err, ErrLost) || errors.Is(err, errLookAgain)):
 			err = c.pause(ctx, err)
 		case errors.Is(err, errLookAgain):
-			if err, overtaken = nil, overtaken+1; overtaken == looks {
+			err = nil
+			overtaken++
+			if overtaken == looks {
 				err = fmt.Errorf("%w: %w", errLookAgain, &HeldError{Status{Fence: c.listed.top, State: Held}})
 			}
 		}
@@ -86,8 +88,8 @@ func (c *contender) try(ctx context.Context, floor int64) (*Hold, error) {
 	if err := first.checkFloor(floor); err != nil {
 		return nil, err
 	}
-	if first.awaitsWaiter(c.yields) {
-		c.yields = 0
+	if first.awaitsWaiter(c.justReleased) {
+		c.justReleased = 0
 		c.log.DebugContext(ctx, "standing back, since another process wants "+c.title)
 		return nil, cmp.Or(pace.Sleep(ctx, standBack), errLookAgain)
 	}

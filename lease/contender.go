@@ -28,8 +28,9 @@ type contender struct {
 	// caller has the values for the hold's context. It lacks the span of the acquire.
 	caller  context.Context
 	started time.Time
-	// yields is a fence that this process has just released. If that was wanted, it stands back.
-	yields int64
+	// justReleased is the fence of the hold that this process has just given up, or 0. If another
+	// process was waiting for that hold, the contender pauses once, so that the other gets its turn.
+	justReleased int64
 	// period is the one whose job the lease is needed for, if any. Until standByUntil, such a
 	// contender also waits for a holder that is alive.
 	period       string

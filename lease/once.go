@@ -117,7 +117,8 @@ func (l *Lease) acquireForPeriod(ctx context.Context, period string, standByUnti
 	var warnedAt time.Time
 	for try := 1; ; try++ {
 		c := l.newContender(ctx, untilSeenAlive)
-		c.period, c.standByUntil = period, standByUntil
+		c.period = period
+		c.standByUntil = standByUntil
 		var hold *Hold
 		crowdedOut := false
 		err := c.requireNeeded(ctx)

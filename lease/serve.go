@@ -110,8 +110,9 @@ func (l *Lease) campaign(ctx context.Context, last *Hold) (*Hold, error) {
 		c := l.newContender(ctx, untilGranted)
 		var err error
 		if last != nil {
+			c.justReleased = last.Fence()
 			// This makes no request unless the release has failed. We would then wait for ourselves.
-			c.yields, err = last.Fence(), last.Release(ctx)
+			err = last.Release(ctx)
 		}
 		if err == nil {
 			var hold *Hold

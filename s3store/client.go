@@ -74,7 +74,8 @@ func loadSettings(ctx context.Context, region string) (aws.Config, error) {
 func (b *bucket) connect(options s3.Options, reload func(context.Context) (aws.CredentialsProvider, error)) {
 	b.client = s3.New(options, func(o *s3.Options) {
 		// The SDK's retry would turn a lost reply into a plain 412.
-		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		o.Retryer = aws.NopRetryer{}
+		o.RetryMaxAttempts = 0
 		// Several services refuse the default CRC32 trailer. Writes carry a checksum in a
 		// header instead, which Object Lock accepts too.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired

@@ -95,7 +95,8 @@ func asRefusal(err error) (r refusal, ok bool) {
 	request := answer.Response.Request
 	r = refusal{status: answer.HTTPStatusCode(), sent: request.Header, replied: answer.Response.Header}
 	if api, ok := errors.AsType[smithy.APIError](err); ok && request.Method != http.MethodHead {
-		r.code, r.message = api.ErrorCode(), api.ErrorMessage()
+		r.code = api.ErrorCode()
+		r.message = api.ErrorMessage()
 	}
 	return r, slices.Contains([]int{http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusBadRequest, http.StatusForbidden, http.StatusNotImplemented}, r.status)
 }

@@ -131,7 +131,8 @@ func refine(failure *driver.Error, code string) {
 	case "NoSuchKey", "NoSuchUpload":
 		failure.Unconfirmed = false
 	case "NoSuchBucket":
-		failure.Sentinel, failure.Unconfirmed = driver.ErrBucketNotFound, false
+		failure.Sentinel = driver.ErrBucketNotFound
+		failure.Unconfirmed = false
 		failure.Hint = "Check the bucket's name and the endpoint. Buckets are never created for you."
 	case "RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch": // the body did not arrive as it was sent
 		failure.Outcome = driver.NotApplied
@@ -140,7 +141,8 @@ func refine(failure *driver.Error, code string) {
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken":
 		cloud.BlameCredentials(failure, "The credentials are not valid for this endpoint.")
 	case "InvalidObjectState":
-		failure.Sentinel, failure.Hint = nil, "The object has been archived, as in Glacier. Restore it, for instance with aws s3api restore-object, and keep lifecycle rules from archiving this prefix."
+		failure.Sentinel = nil
+		failure.Hint = "The object has been archived, as in Glacier. Restore it, for instance with aws s3api restore-object, and keep lifecycle rules from archiving this prefix."
 	case "RequestTimeTooSkewed":
 		failure.Hint = "This machine's clock is too far from the service's."
 	case "PermanentRedirect", "AuthorizationHeaderMalformed":

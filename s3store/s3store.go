@@ -130,7 +130,8 @@ func newBucket(ctx context.Context, c Config) (*bucket, error) {
 func encryption(c Config) (kind types.ServerSideEncryption, kmsKey *string, err error) {
 	kind = types.ServerSideEncryption(strings.TrimSpace(c.ServerSideEncryption))
 	if key := strings.TrimSpace(c.KMSKeyID); key != "" {
-		kind, kmsKey = cmp.Or(kind, types.ServerSideEncryptionAwsKms), &key
+		kind = cmp.Or(kind, types.ServerSideEncryptionAwsKms)
+		kmsKey = &key
 	}
 	switch kind {
 	case "", types.ServerSideEncryptionAwsKms, types.ServerSideEncryptionAwsKmsDsse:

@@ -61,7 +61,9 @@ func (u *upload) WritePart(ctx context.Context, index int, body *io.SectionReade
 		}
 		out, err := u.client.UploadPart(ctx, in, d.apply, sendPartAtOnce)
 		if err == nil {
-			part.ETag, part.ChecksumCRC32C, part.ChecksumSHA256 = out.ETag, in.ChecksumCRC32C, in.ChecksumSHA256
+			part.ETag = out.ETag
+			part.ChecksumCRC32C = in.ChecksumCRC32C
+			part.ChecksumSHA256 = in.ChecksumSHA256
 		}
 		return err
 	})

@@ -142,7 +142,8 @@ func (a *app) runHolding(ctx context.Context, f runFlags, args []string) error {
 		child.Grace = f.grace
 	}
 	child.Timeout = f.timeout
-	child.Signals, child.Notice = signals, say
+	child.Signals = signals
+	child.Notice = say
 	child.Env = a.datastoreForChild()
 	j := &job{command: child, ttl: f.ttl}
 	if f.every > 0 {

@@ -60,12 +60,14 @@ Do not use it on a folder that is a datastore of its own, which would lose its l
 			}
 			move, explainConflicts := migrate.RootToNamespace, migrationConflicts
 			if back {
-				move, explainConflicts = migrate.BackToRoot, returnConflicts
+				move = migrate.BackToRoot
+				explainConflicts = returnConflicts
 			}
 			report, err := move(ctx, a.datastore, a.namespace, o)
 			moved, kept := "moved", "kept"
 			if o.DryRun {
-				moved, kept = "move", "keep"
+				moved = "move"
+				kept = "keep"
 			}
 			lines := slices.Concat(labelled(moved, report.Moved), labelled(kept, report.Kept), labelled("conflict", report.Conflicts))
 			if err := cmp.Or(err, a.print(migrateResult{o.DryRun, migrationOf(report)}, lines...)); err != nil {

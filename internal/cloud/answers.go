@@ -29,7 +29,8 @@ func Status(status int, detail string, cause error) *driver.Error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		failure.Sentinel = driver.ErrAccessDenied
 	case status == http.StatusNotFound:
-		failure.Sentinel, failure.Unconfirmed = driver.ErrNotFound, true
+		failure.Sentinel = driver.ErrNotFound
+		failure.Unconfirmed = true
 	case status == http.StatusPreconditionFailed:
 		failure.Sentinel = driver.ErrConflict
 	case status == http.StatusConflict:
@@ -57,14 +58,17 @@ func Transport(err error) *driver.Error {
 		failure.Message = hideSecrets(u.Err.Error()) // without the URL, which may hold an API key
 	}
 	if strings.Contains(failure.Message, "invalid header field value") { // net/http has no type for it
-		failure.Outcome, failure.Hint = driver.Refused, "Nothing was sent. Look for a line break in the credentials."
+		failure.Outcome = driver.Refused
+		failure.Hint = "Nothing was sent. Look for a line break in the credentials."
 	}
 	const hint = "Check the endpoint, and that the service can be reached from here."
 	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
-		failure.Outcome, failure.Hint = driver.NotApplied, hint
+		failure.Outcome = driver.NotApplied
+		failure.Hint = hint
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
-		failure.Outcome, failure.Hint = driver.Refused, "Check the endpoint's scheme, and that its certificate is trusted here."
+		failure.Outcome = driver.Refused
+		failure.Hint = "Check the endpoint's scheme, and that its certificate is trusted here."
 	}
 	return failure
 }

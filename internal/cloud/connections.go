@@ -19,7 +19,8 @@ const TokenTimeLimit = 4 * time.Second
 // HTTP/2's requests share a connection, and giving one up does not close it: without the
 // pings, every retry would go down the same dead line.
 func Tune(t *http.Transport) {
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = IdleConnections, IdleConnections
+	t.MaxIdleConns = IdleConnections
+	t.MaxIdleConnsPerHost = IdleConnections
 	t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5 * time.Second, PingTimeout: 3 * time.Second}
 }
 

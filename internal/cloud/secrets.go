@@ -64,5 +64,7 @@ func NoCredentials(whose string, cause error, mayPass bool, hint string) *driver
 
 // BlameCredentials marks an answer as the service's refusal of the credentials themselves.
 func BlameCredentials(answer *driver.Error, hint string) {
-	answer.Sentinel, answer.Hint, answer.Err = driver.ErrAccessDenied, hint, failure.OfCredentials(answer.Err)
+	answer.Sentinel = driver.ErrAccessDenied
+	answer.Hint = hint
+	answer.Err = failure.OfCredentials(answer.Err)
 }

@@ -62,7 +62,9 @@ func (b *Batches) Flush(alone func() error) error {
 		b.mu.Unlock()
 		return alone()
 	}
-	mine, leads, before := b.next, b.next == nil, b.running
+	mine := b.next
+	leads := b.next == nil
+	before := b.running
 	if leads {
 		mine = &batch{done: make(chan struct{})}
 		b.next = mine
@@ -72,7 +74,8 @@ func (b *Batches) Flush(alone func() error) error {
 	if leads {
 		b.lead(mine, before)
 	}
-	if <-mine.done; mine.err != nil {
+	<-mine.done
+	if mine.err != nil {
 		return alone() // the failure may be another file's
 	}
 	return nil
@@ -84,7 +87,8 @@ func (b *Batches) lead(mine, before *batch) {
 		<-before.done
 	}
 	b.mu.Lock()
-	b.running, b.next = mine, nil
+	b.running = mine
+	b.next = nil
 	b.mu.Unlock()
 
 	start := time.Now()

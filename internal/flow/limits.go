@@ -75,7 +75,8 @@ type load [classes]struct {
 // upTo returns the total of a class and of those before it.
 func (l load) upTo(last class) (requests int, bytes int64) {
 	for _, one := range l[:last+1] {
-		requests, bytes = requests+one.requests, bytes+one.bytes
+		requests += one.requests
+		bytes += one.bytes
 	}
 	return requests, bytes
 }
@@ -138,7 +139,8 @@ func (l limits) after(s sample, now load) limits {
 		return l
 	}
 	if s.result != Answered {
-		l.requests, l.cautious = max(l.requests-1, 1), true
+		l.requests = max(l.requests-1, 1)
+		l.cautious = true
 		if s.result == Stalled {
 			l.bytes = max(min(l.bytes, totalBytes(now))-s.weight, leastBytes)
 		}
@@ -174,7 +176,8 @@ func totalBytes(now load) int64 {
 func (l limits) withMoreRequests() limits {
 	more := 3 // four times as many after one round trip
 	if l.cautious {
-		more, l.answers = (l.answers+1)/answersForOneMore, (l.answers+1)%answersForOneMore
+		more = (l.answers + 1) / answersForOneMore
+		l.answers = (l.answers + 1) % answersForOneMore
 	}
 	l.requests = min(l.requests+more, l.ceiling)
 	return l

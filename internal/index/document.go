@@ -130,7 +130,7 @@ func unknownVersion(version int64) error {
 
 // encode returns compact JSON. Unlike json.Marshal it leaves <, > and & alone, so
 // other writers' entries keep their bytes.
-func encode[T any](value T) []byte { // any: it serves each stored shape
+func encode[T any](value T) []byte {
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)

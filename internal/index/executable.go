@@ -39,6 +39,7 @@ func (e Entry) WithExecutable(b Bit) Entry {
 		return e
 	}
 	f["executable"] = json.RawMessage(b)
-	e.Executable, e.stored = b, string(encode(f))
+	e.Executable = b
+	e.stored = string(encode(f))
 	return e
 }

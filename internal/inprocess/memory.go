@@ -32,7 +32,8 @@ type Memory struct {
 
 // Open returns a datastore over m, which must be new.
 func (m *Memory) Open() *controlplane.Datastore {
-	m.objects, m.uploads = map[string]memoryObject{}, map[string]*memoryUpload{}
+	m.objects = map[string]memoryObject{}
+	m.uploads = map[string]*memoryUpload{}
 	d, err := controlplane.New(m, controlplane.Config{
 		Type:         "memory",
 		BucketURL:    "memory://" + strings.ToLower(rand.Text()[:12]),

@@ -96,7 +96,7 @@ func newInstruments(provider metric.MeterProvider) *instruments {
 }
 
 // usable passes an instrument on. One that comes with an error still works, or does nothing.
-func usable[I any](instrument I, err error) I { // any: the kinds of instrument share no interface
+func usable[I any](instrument I, err error) I {
 	if err != nil {
 		otel.Handle(err)
 	}

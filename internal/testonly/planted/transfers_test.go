@@ -42,9 +42,9 @@ var transferBugs = []bug{
 	{"a slow line is filled", limitsFile,
 		"bytesAhead+r.weight <= l.bytes", "bytesAhead >= 0", syncRule("TestASyncOnASlowLine"), "the lease was lost"},
 	{"throttling slows only one request", limitsFile,
-		"max(l.requests-1, 1), true", "l.requests, true", syncRule("TestAThrottledSyncBacksOff"), "it did not back off"},
+		"l.requests = max(l.requests-1, 1)", "", syncRule("TestAThrottledSyncBacksOff"), "it did not back off"},
 	{"others' progress earns no attempts", "controlplane/retry.go",
-		"progress, forgiven = now, n-1", "progress = now", syncRule("TestARequestKeepsTrying"), "it ran out of attempts"},
+		"forgiven = n - 1", "", syncRule("TestARequestKeepsTrying"), "it ran out of attempts"},
 	{"throttling hides a lost race", "controlplane/write.go",
 		"(gate != nil && w.condition.Kind == driver.IfVersion)", "false", syncRule("TestSixteenCaches"), "slow down"},
 }

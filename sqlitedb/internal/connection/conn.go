@@ -15,7 +15,7 @@ type Conn struct {
 	*session
 	tx         *transaction // nil unless BeginTx has begun one
 	lastFailed bool         // the last statement failed, or could not be prepared
-	exact      bool
+	exact      bool         // see KeepValuesExact
 }
 
 var _ interface {

@@ -130,7 +130,8 @@ func (s *scratch) delete(ctx context.Context, name string, condition driver.Cond
 func (s *scratch) clear(ctx context.Context) (left []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.written)) {
 		if failed := s.delete(ctx, name, driver.Condition{}); failed != nil {
-			left, err = append(left, s.stem+name), failed
+			left = append(left, s.stem+name)
+			err = failed
 		}
 	}
 	return left, err

@@ -60,7 +60,8 @@ func RunSuite(ctx context.Context, d *controlplane.Datastore, log *slog.Logger, 
 	for _, c := range conformance.Check(ctx, harness).Cases {
 		f := caseFinding(c)
 		if skewed && f.Result == Failed && private.FaultOf(c).IsOverstatedAge {
-			f.Result, f.Next = Warning, "This follows from the finding clock, and the lease allows for it."
+			f.Result = Warning
+			f.Next = "This follows from the finding clock, and the lease allows for it."
 		}
 		findings = append(findings, f.named("suite/"+c.Name))
 	}

@@ -35,7 +35,8 @@ func ifVersion(v driver.Version) driver.Condition {
 func (t *trial) put(ctx context.Context, condition driver.Condition) error {
 	w, err := t.scratch.write(ctx, record, condition)
 	if err == nil {
-		t.current, t.stale = w, t.current.version
+		t.stale = t.current.version
+		t.current = w
 	}
 	return err
 }

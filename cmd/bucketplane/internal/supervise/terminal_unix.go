@@ -35,7 +35,8 @@ func (t *terminal) start(cmd *exec.Cmd) error {
 	}
 	if t.isOurs() && term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout) {
 		t.modes, _ = term.GetState(t.fd) // it fails only after a hang-up
-		cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, t.fd
+		cmd.SysProcAttr.Foreground = true
+		cmd.SysProcAttr.Ctty = t.fd
 	}
 	// From the background, taking the terminal back would stop this process. The
 	// command must not inherit the setting, so it comes after the start.
