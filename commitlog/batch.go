@@ -78,7 +78,7 @@ func fencedBy(there slot, ours int64) error {
 }
 
 func (l *Log) noteFinished(ctx context.Context, fence int64, cause error) {
-	l.log.WarnContext(ctx, "a log's writer is finished", "log", l.name, "fence", fence, "cause", cause.Error())
+	l.logger.WarnContext(ctx, "a log's writer is finished", "log", l.name, "fence", fence, "cause", cause.Error())
 }
 
 // conclude answers a batch's callers, and finishes the writer unless it was committed.

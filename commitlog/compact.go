@@ -92,7 +92,7 @@ func (w *Writer) compact(ctx context.Context, through int64, store func(context.
 	if err := w.log.deleteReplaced(ctx, committed); err != nil {
 		return err
 	}
-	w.log.log.InfoContext(ctx, "compacted a log", "log", w.log.name, "through", through)
+	w.log.logger.InfoContext(ctx, "compacted a log", "log", w.log.name, "through", through)
 	return nil
 }
 

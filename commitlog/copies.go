@@ -66,7 +66,7 @@ func (l *Log) copyAfter(ctx context.Context, patience time.Duration, request slo
 		return <-first
 	}
 
-	l.log.DebugContext(ctx, "sending a copy of a slow request", "log", l.name, "after", patience)
+	l.logger.DebugContext(ctx, "sending a copy of a slow request", "log", l.name, "after", patience)
 	second := request.start(failure.WithoutRetries(sending))
 	select {
 	case r := <-first:

@@ -42,12 +42,12 @@ type Status struct {
 // Log is a handle on one of a datastore's logs. It is safe for concurrent use, and starts no
 // request between its calls.
 type Log struct {
-	store controlplane.WritableControlPlaneStore
-	name  string
-	keys  keys
-	sizes layout.LogSizes
-	log   *slog.Logger
-	poll  time.Duration
+	store  controlplane.WritableControlPlaneStore
+	name   string
+	keys   keys
+	sizes  layout.LogSizes
+	logger *slog.Logger
+	poll   time.Duration
 
 	probed atomic.Bool // the endpoint has been seen to honour create-only
 
@@ -71,12 +71,12 @@ func New(p controlplane.Provider, name string, o Options) (*Log, error) {
 		return nil, errors.New("commitlog: Options.Poll must not be negative")
 	}
 	l := &Log{
-		store: store,
-		name:  name,
-		keys:  keysOf(name),
-		sizes: layout.UsualLogSizes,
-		log:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		poll:  cmp.Or(o.Poll, 1500*time.Millisecond),
+		store:  store,
+		name:   name,
+		keys:   keysOf(name),
+		sizes:  layout.UsualLogSizes,
+		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		poll:   cmp.Or(o.Poll, 1500*time.Millisecond),
 
 		timings:  &timings{},
 		bookmark: &bookmark{},

@@ -41,7 +41,7 @@ func (l *Log) Open(ctx context.Context, fence int64) (w *Writer, err error) {
 	if err != nil {
 		return nil, l.describe("open", err)
 	}
-	l.log.InfoContext(ctx, "opened a log", "log", l.name, "fence", fence, "last", seal.Next-1)
+	l.logger.InfoContext(ctx, "opened a log", "log", l.name, "fence", fence, "last", seal.Next-1)
 	return newWriter(ctx, l, seal), nil
 }
 
@@ -65,7 +65,7 @@ func (l *Log) raceToSeal(ctx context.Context, fence int64) (slot, error) {
 			failedRounds = 0
 			lostRounds++
 			if lostRounds == lastingRace {
-				l.log.WarnContext(ctx, "another writer keeps appending to a log, so opening it takes until that one pauses", "log", l.name, "fence", fence)
+				l.logger.WarnContext(ctx, "another writer keeps appending to a log, so opening it takes until that one pauses", "log", l.name, "fence", fence)
 			}
 			_ = pace.Sleep(ctx, racePauses.Delay(lostRounds-1)) // the next round reports the end of ctx
 		case errors.Is(err, errOvertaken) && failedRounds < mostRounds:
@@ -97,7 +97,7 @@ func (l *Log) seal(ctx context.Context, fence int64) (slot, error) {
 		if there.checksum == ours.checksum {
 			return ours, l.confirmSeal(ctx, ours.Number)
 		}
-		l.log.DebugContext(ctx, "another writer took the slot for the seal", "log", l.name, "slot", ours.Number)
+		l.logger.DebugContext(ctx, "another writer took the slot for the seal", "log", l.name, "slot", ours.Number)
 		if last, err = l.chase(ctx, there); err != nil {
 			return slot{}, err
 		}

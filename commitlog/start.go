@@ -43,7 +43,7 @@ func (l *Log) refuseMoved(ctx context.Context) error {
 		return failure.Permanent(fmt.Errorf("%w: an old client has moved it into the namespace %q: stop its writers, and run bucketplane migrate --back --namespace %[2]s; "+
 			"but if that folder is a datastore of its own, give this log another name", ErrCorrupt, found[0].Namespace))
 	case errors.Is(err, controlplane.ErrAccessDenied):
-		l.log.WarnContext(ctx, "not allowed to look everywhere for a log that an old client moved; going on", "error", err.Error())
+		l.logger.WarnContext(ctx, "not allowed to look everywhere for a log that an old client moved; going on", "error", err.Error())
 	case err != nil:
 		return fmt.Errorf("look for a log that an old client moved: %w", err)
 	}

@@ -87,7 +87,7 @@ func (l *Log) deletable(ctx context.Context, committed slot, from, to int64) ([]
 		seals = append(seals, next)
 		decided = next
 		if !read[0].Stays {
-			l.log.WarnContext(ctx, "a seal that must stay is damaged or gone; if it is gone, make sure that the writer before it has stopped",
+			l.logger.WarnContext(ctx, "a seal that must stay is damaged or gone; if it is gone, make sure that the writer before it has stopped",
 				"log", l.name, "key", l.keys.Slot(next))
 			break
 		}
@@ -115,7 +115,7 @@ func (l *Log) readAllDeletable(ctx context.Context, from, to int64) (numbers []i
 		}
 	}
 	for _, number := range damaged {
-		l.log.WarnContext(ctx, "compaction keeps a damaged slot, since it may be a seal that must stay", "log", l.name, "key", l.keys.Slot(number))
+		l.logger.WarnContext(ctx, "compaction keeps a damaged slot, since it may be a seal that must stay", "log", l.name, "key", l.keys.Slot(number))
 	}
 	return numbers, err
 }

@@ -105,6 +105,6 @@ func (u *upload) discard(ctx context.Context) {
 		keys[number] = u.log.keys.part(u.through, u.nonce, number)
 	}
 	if err := u.log.deleteAll(ctx, keys); err != nil {
-		u.log.log.WarnContext(ctx, "could not delete the parts of a failed snapshot; a later compaction will", "log", u.log.name, "error", err.Error())
+		u.log.logger.WarnContext(ctx, "could not delete the parts of a failed snapshot; a later compaction will", "log", u.log.name, "error", err.Error())
 	}
 }
