@@ -26,7 +26,7 @@ import (
 // If the store cannot tell how old a record is, RunOnce watches a holder until it renews or its
 // TTL has passed. Otherwise a dead holder would block the job for ever. If callers with different
 // floors race, the one with the highest fence runs the job, and may first have to wait for
-// another's TTL.
+// another's TTL. If the store throttles it, it starts over, five times in all.
 func (l *Lease) RunOnce(ctx context.Context, period string, work func(context.Context, *Hold) error) (ran bool, err error) {
 	ran, err = l.RunOrStandBy(ctx, period, 0, work)
 	if !ran && errors.Is(err, ErrHeld) && ctx.Err() == nil {
