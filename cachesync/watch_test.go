@@ -63,7 +63,7 @@ func underWatch(t *testing.T, f files, room int, test func(*testing.T, *watched)
 
 // startWatch returns a second after the watch has begun.
 func startWatch(t *testing.T, site *rig.Site, c *cache, room int) *watched {
-	w := &watched{site: site, handle: faultstore.Open(site.Open(t), controlplane.Options{})}
+	w := &watched{site: site, handle: faultstore.Open(site.Open(t), controlplane.Options{AttemptTimeout: 2 * slowTransfer})}
 	w.handle.Inject(faultstore.Rule{Fault: faultstore.Delay(20 * time.Millisecond)})
 	w.cache = c.over(w.handle.Datastore)
 	w.SetNotifications(func(_ string, deliver func(notify.Event)) (notify.Source, error) {

@@ -54,3 +54,25 @@ func TestTheReleaseAndThisProgramSyncOneNamespaceSideBySide(t *testing.T) {
 		})
 	}
 }
+
+func TestTheReleasesRefuseAStateWithATableAndChangeNothing(t *testing.T) {
+	datastore := t.TempDir()
+	many := files{}
+	for i := range 1001 {
+		many[fmt.Sprint("docs/", i)] = ""
+	}
+	dir := tree(t, many)
+	succeed(t, datastore, "push", dir)
+	require.NoError(t, os.Remove(filepath.Join(dir, "docs", "7")))
+	before := read(t, filepath.Join(dir, ".bucketplane"))
+
+	for _, program := range []string{rig.Released(t), rig.SecondRelease(t)} {
+		for _, verb := range []string{"pull", "push"} {
+			cmd := command(datastore, verb, dir)
+			cmd.Path = program
+			requireExit(t, launch(t, cmd).finish(""), 1, "from a newer bucketplane: upgrade")
+		}
+	}
+	require.Equal(t, before, read(t, filepath.Join(dir, ".bucketplane")))
+	require.NoFileExists(t, filepath.Join(dir, "docs", "7"))
+}

@@ -12,7 +12,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
@@ -54,8 +53,9 @@ type run struct {
 	jobs   []*job
 	byPath map[string]*job
 
-	// stateLock is held by whoever uses the state during the transfers.
-	stateLock sync.Mutex
+	// stateLock is held by whoever uses the state during the transfers. That lasts for several
+	// requests, and a mutex would keep a test's fake time from passing meanwhile.
+	stateLock chan struct{}
 	// gaveWay says that another push has run beside the transfers.
 	gaveWay bool
 }
@@ -93,7 +93,7 @@ type unit struct {
 // the report. An error stops the call, and what was done until then counts. It returns the holds of
 // the steps that it gave up.
 func (a *Applier) Apply(ctx context.Context, p *plan.Plan, seen *observe.Observation, rep *report.Report) (givenUp []plan.Hold, err error) {
-	r := &run{Applier: a, plan: p, seen: seen, Report: rep, bucket: seen.Bucket, byPath: map[string]*job{}}
+	r := &run{Applier: a, plan: p, seen: seen, Report: rep, bucket: seen.Bucket, byPath: map[string]*job{}, stateLock: make(chan struct{}, 1)}
 	for _, planned := range p.Units {
 		u := &unit{Unit: planned}
 		for _, step := range planned.Steps {

@@ -43,9 +43,14 @@ func (r *run) beginMeanwhile(ctx context.Context) (end func()) {
 	}
 }
 
+func (r *run) lockState() (unlock func()) {
+	r.stateLock <- struct{}{}
+	return func() { <-r.stateLock }
+}
+
 func (r *run) giveWay(ctx context.Context) {
-	r.stateLock.Lock()
-	defer r.stateLock.Unlock()
+	unlock := r.lockState()
+	defer unlock()
 	if r.plan.Goal == plan.Push {
 		r.rememberIndex(r.seen.Index) // a first push has only just made it
 	} else if len(r.State.Journal) > 0 {

@@ -72,8 +72,8 @@ func (s *stages) commitStage(ctx context.Context) error {
 	if len(stage) == 0 {
 		return nil
 	}
-	s.stateLock.Lock()
-	defer s.stateLock.Unlock()
+	unlock := s.lockState()
+	defer unlock()
 	if err := s.commit(ctx, stage); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package notify
 import (
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,4 +62,63 @@ func TestARenamedFolderDoesNotStopAWatcherThatAnswersOnlyBetweenItsEvents(t *tes
 			require.Equal(t, last, delivered[len(delivered)-1].Path)
 		})
 	}
+}
+
+// keepsFilesOpen is a watcher that takes a descriptor for each file, as that of macOS does.
+type keepsFilesOpen struct {
+	events   chan fsnotify.Event
+	failures chan error
+	added    []string
+	close    sync.Once
+	isClosed bool
+}
+
+func (w *keepsFilesOpen) Add(name string) error {
+	w.added = append(w.added, filepath.Base(name))
+	return nil
+}
+
+func (*keepsFilesOpen) Remove(string) error { return nil }
+
+func (w *keepsFilesOpen) Close() error {
+	w.close.Do(func() {
+		w.isClosed = true
+		close(w.events)
+		close(w.failures)
+	})
+	return nil
+}
+
+func TestAWatchThatKeepsFilesOpenGivesUpBeforeTheSyncRunsOutOfDescriptors(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a/1", "a/2", "a/3", "b/1", "b/2", "b/3"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(dir, name), 0o777))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var last Event
+		open := func() (*keepsFilesOpen, Source) {
+			w := &keepsFilesOpen{events: make(chan fsnotify.Event), failures: make(chan error)}
+			source := start(dir, w, w.events, w.failures, keptForTheSync+5, func(e Event) { last = e })
+			t.Cleanup(source.Close)
+			require.NoError(t, source.Watch("a"))
+			require.NoError(t, source.Watch("a"), "each scan enters it again")
+			return w, source
+		}
+		w, source := open()
+		err := source.Watch("b")
+		require.ErrorContains(t, err, "ulimit -n")
+		require.NotContains(t, w.added, "b")
+
+		w, source = open()
+		for _, op := range []fsnotify.Op{fsnotify.Create, fsnotify.Remove, fsnotify.Create, fsnotify.Create} {
+			w.events <- fsnotify.Event{Name: filepath.Join(dir, "a", "new"), Op: op}
+		}
+		synctest.Wait()
+		require.False(t, w.isClosed)
+		w.events <- fsnotify.Event{Name: filepath.Join(dir, "a", "one too many"), Op: fsnotify.Create}
+		synctest.Wait()
+		require.True(t, w.isClosed)
+		require.Equal(t, Event{Path: "."}, last)
+		require.Equal(t, err, source.Watch("a"))
+	})
 }

@@ -56,7 +56,7 @@ func (f *earlyFetch) offer(shard remote.Document) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for path, entry := range shard.Entries {
-		if !f.DryRun && f.bytes < mostEarlyBytes && entry.Size <= largestEarlyFile && f.isPlainlyNew(path) {
+		if !f.DryRun && f.State.Files.IsEmpty() && f.bytes < mostEarlyBytes && entry.Size <= largestEarlyFile && f.isPlainlyNew(path) {
 			f.bytes += max(entry.Size, 4<<10) // the least that a file costs
 			f.queue = append(f.queue, &earlyFile{path: path, entry: entry, done: make(chan struct{})})
 		}

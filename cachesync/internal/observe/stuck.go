@@ -78,6 +78,11 @@ func (o *Observation) RememberStuck(holds []plan.Hold) {
 	goal := o.Snapshot.Goal
 	before := o.Memory.stuck[goal]
 	now := map[string]stuckPath{}
+	for path, stuck := range before {
+		if o.Snapshot.Conflicted[path] { // the other direction met it first this time
+			now[path] = stuck
+		}
+	}
 	for _, hold := range holds {
 		c := o.Snapshot.Change(hold.Path)
 		if c.IsResting() {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,5 +53,26 @@ func FuzzPullLog(f *testing.F) {
 		require.NoError(t, err)
 		_, err = parse(saved, noTable)
 		require.NoError(t, err, "no log may damage the state")
+	})
+}
+
+func FuzzTable(f *testing.F) {
+	sample, err := os.ReadFile("../../../testdata/sync-state-v2/bases-FFFFFFFFFFFFFFFFFFFFFFFFFF")
+	require.NoError(f, err)
+	f.Add(string(sample))
+	f.Add(string(appendRow(nil, "../x", Base{SHA256: strings.Repeat("a", 64)})))
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := parseTable(text)
+		if err != nil {
+			return
+		}
+		bases := newBases(parsed, nil)
+		for path, base := range bases.All() {
+			require.True(t, filepath.IsLocal(path), path)
+			require.Equal(t, base, bases.Of(path))
+		}
+		again, err := parseTable(string(encodeTable(bases)))
+		require.NoError(t, err)
+		require.Equal(t, maps.Collect(bases.All()), maps.Collect(newBases(again, nil).All()))
 	})
 }

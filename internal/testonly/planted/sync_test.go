@@ -4,6 +4,10 @@ var syncSimulation = check{"sync's simulation", ".", "./cachesync", "TestSimulat
 
 func syncRule(run string) check { return check{"regression test", ".", "./cachesync", run} }
 
+func stateRule(run string) check {
+	return check{"regression test", ".", "./cachesync/internal/state", run}
+}
+
 var (
 	syncPowerCuts  = check{"power-cut tests", ".", "./cachesync", "PowerCut"}
 	storePowerCuts = check{"power-cut tests", ".", "./localstore", "PowerCut"}
@@ -80,7 +84,7 @@ var syncBugs = []bug{
 	{"a repair does not wait for a push", planFolder + "plan.go",
 		"holdFreshDamage, ", "", syncRule("TestARepairLeavesAPeersDeletion"), "docs/000"},
 	{"the amendments of an older state count", stateFolder + "amendments.go",
-		` || s.Generation == "" || line.Generation != s.Generation {`, " {", syncRule("TestAPowerCutUnderAWatch"), "those of an older state"},
+		` || s.Generation == "" || line.Generation != s.Generation {`, " {", stateRule("TestOnlyTheAmendments"), "those of an older state"},
 	{"a stage ends the journal of what it has not sent", applyFolder + "stages.go",
 		"\ts.rememberIndex(", "\ts.State.EndPush(nil)\n\ts.rememberIndex(", syncRule("TestAPushInStages"), "changed both here and in the bucket"},
 }
@@ -103,7 +107,7 @@ var missingFlushes = []bug{
 		"r.Tree.FlushFile(j.Path)", "error(nil)", syncPowerCuts, "Error"},
 	{"no flush of a file that is uploaded", applyFolder + "upload.go",
 		"r.Tree.FlushFile(j.Path)", "error(nil)", syncPowerCuts, "does not contain"},
-	{"no flush of the state", stateFolder + "amendments.go",
+	{"no flush of the state", stateFolder + "store.go",
 		"disk.FlushAndClose(f)", "f.Close()", syncPowerCuts, "damaged"},
 	{"no flush of the state's name", stateFolder + "store.go",
 		"disk.Flush(s.root, paths.StateFolder)", "error(nil)", syncPowerCuts, "Error"},
@@ -115,8 +119,8 @@ var missingFlushes = []bug{
 		"return disk.Flush(t.root, path.Dir(kept)) })", "return nil })", syncPowerCuts, "neither the directory nor the trash"},
 	{"no flush of a copy in the trash", treeFolder + "trash.go",
 		"errors.Join(s.takeAccessOf(info), s.finish(nil))", "s.takeAccessOf(info)", syncPowerCuts, "neither the directory nor the trash"},
-	{"no flush of the amendments' name", stateFolder + "amendments.go",
-		"disk.Flush(s.root, paths.StateFolder)", "nil", syncPowerCuts, "changed both here and in the bucket"},
+	{"no flush of a table's name", stateFolder + "tablefile.go",
+		"disk.Flush(s.root, paths.StateFolder)", "error(nil)", syncRule("TestAPowerCutWhileATable"), "table of files is missing"},
 	{"no flush of the executable bit", treeFolder + "executable.go",
 		"return t.FlushFile(path)", "return nil", syncPowerCuts, "Should be zero"},
 	{"no flush of an object that a repair keeps", treeFolder + "trash.go",

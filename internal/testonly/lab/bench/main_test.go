@@ -48,6 +48,7 @@ func TestBench(t *testing.T) {
 		{"database", benchDatabase},
 		{"sync", benchSync},
 		{"change", benchChange},
+		{"tree", benchLargeTree},
 		{"release", benchRelease},
 		{"watch", benchWatch},
 		{"migrate", benchMigrate},

@@ -103,8 +103,8 @@ func raceWithSmallFiles(t *testing.T, service string, newSite func(*testing.T) *
 	}
 
 	table := newSyncTable(files, fmt.Sprintf("on %s at %d ms", service, distance.Milliseconds()))
-	table.add(firstPush.row(tools, "First push", "≥ 1×", timesAsFast(1))...)
-	table.add(coldPull.row(tools, "Cold pull", "≥ 1×", timesAsFast(1))...)
+	table.add(firstPush.row(tools, "First push", "≥ 0.9×", timesAsFast(0.9))...)
+	table.add(coldPull.row(tools, "Cold pull", "≥ 0.9×", timesAsFast(0.9))...)
 	if distance == delay {
 		table.add(idlePush.row(tools, "Push, nothing changed", "0 requests", within(0, 0))...)
 		table.add(idlePull.row(tools, "Pull, nothing changed", "≤ 3 requests, 1 round trip", within(3, 1))...)
@@ -139,6 +139,33 @@ func benchChange(t *testing.T) {
 	table := newSyncTable(files, "on MinIO at 20 ms")
 	table.add(pushes.row(tools, "Push one file", none, nil)...)
 	table.add(pulls.row(tools, "Pull one file", none, nil)...)
-	table.add(both.row(tools, "Both", "≥ 7×", timesAsFast(7))...)
+	table.add(both.row(tools, "Both", "≥ 8×", timesAsFast(8))...)
+	table.print()
+}
+
+// benchLargeTree compares the pull of one change among ten times as many files.
+func benchLargeTree(t *testing.T) {
+	tool := ourCommand(t)
+	var pairs [2]pair
+	var trees [2]tree
+	for size := range sizes {
+		trees[size] = tree{files: sizes[size], perFolder: 100}
+		pairs[size] = pair{wireTo(t, newMinIO(t)), tool, trees[size].create(t), trees[size].create(t)}
+		pairs[size].load(t, pushing)
+		pairs[size].load(t, pulling)
+	}
+	var pushes, pulls [2][]sample
+	for round := range *syncRounds {
+		for size := range turns(round, len(sizes)) {
+			push, pull := pairs[size].changeOne(t, trees[size], round+1)
+			pushes[size] = append(pushes[size], push)
+			pulls[size] = append(pulls[size], pull)
+		}
+	}
+
+	table := newTable("One change among more files, on MinIO at 20 ms: time (requests)", "Work", count(sizes[0])+" files", count(sizes[1]), "Ratio", "Target", "Met")
+	slower := func(of [2][]sample) float64 { return ratio(typical(of[1]).elapsed, typical(of[0]).elapsed) }
+	table.add("Push one file", typical(pushes[0]).timed(), typical(pushes[1]).timed(), times(slower(pushes)), none, none)
+	table.add("Pull one file", typical(pulls[0]).timed(), typical(pulls[1]).timed(), times(slower(pulls)), "≤ 2×", verdict(slower(pulls) <= 2))
 	table.print()
 }

@@ -1,0 +1,126 @@
+package cachesync_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bucketplane/bucketplane/cachesync"
+	"github.com/bucketplane/bucketplane/conformance/faultstore"
+	"github.com/bucketplane/bucketplane/controlplane"
+)
+
+// requestsFor counts those of a watch's requests whose keys contain a text. With kinds, it counts only those.
+func (w *watched) requestsFor(key string, kinds ...faultstore.Op) (n int) {
+	for _, r := range w.handle.Requests() {
+		if strings.Contains(r.Key, key) && (len(kinds) == 0 || r.Op == kinds[0]) {
+			n++
+		}
+	}
+	return n
+}
+
+// countOpens counts from now on how often the files with some text in their names are opened.
+func (c *cache) countOpens(text string) *atomic.Int64 {
+	var opens atomic.Int64
+	c.memory.Before = func(op, name string) {
+		if op == "open" && strings.Contains(name, text) {
+			opens.Add(1)
+		}
+	}
+	return &opens
+}
+
+func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
+	t.Parallel()
+	const path = "data/app.db"
+	for name, test := range map[string]struct {
+		// jam returns what mends the trouble, in a way that the watch can tell for nothing.
+		jam func(*watched) (mend func())
+		is  error
+	}{
+		"an open database": {func(w *watched) func() {
+			w.memory.LockRange(w.path(path), true)
+			w.peer.write(files{path: database("theirs")}).push()
+			return func() { w.memory.LockRange(w.path(path), false) }
+		}, controlplane.ErrConflict},
+		"an overwritten object": {func(w *watched) func() {
+			w.peer.write(files{path: database("theirs")}).push()
+			w.site.Plant(w.t, "infra/"+path, "junk")
+			return func() { _, _ = w.peer.Repair(w.t.Context(), cachesync.RepairOptions{}) }
+		}, cachesync.ErrNeedsRepair},
+		"a refused upload": {func(w *watched) func() {
+			allow := w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: path, Fault: faultstore.Deny()})
+			w.edit(files{path: database("ours")})
+			return func() { allow(); w.edit(files{path: database("ours again")}) }
+		}, controlplane.ErrAccessDenied},
+		"a conflict": {func(w *watched) func() {
+			w.peer.write(files{path: database("theirs")}).push()
+			w.edit(files{path: database("ours")})
+			return func() { w.peer.write(files{path: database("0")}).push() }
+		}, controlplane.ErrConflict},
+		"a file in the way": {func(w *watched) func() {
+			w.peer.write(files{"data/app.db.d/inner": "theirs"}).push()
+			w.edit(files{"data/app.db.d": "ours"})
+			return func() { w.peer.remove("data/app.db.d").push() }
+		}, controlplane.ErrConflict},
+	} {
+		t.Run(name, func(t *testing.T) {
+			underWatch(t, files{path: database("0"), "other": "0"}, roomy, func(t *testing.T, w *watched) {
+				mend := test.jam(w)
+				wait(time.Hour)
+
+				opens := w.countOpens(path)
+				before := w.requestsFor(path)
+				shardReads := w.requestsFor("_index/data.json")
+				for i := range 12 {
+					w.edit(files{"other": fmt.Sprint(i + 1)})
+					wait(5 * time.Minute)
+				}
+				w.memory.Before = nil
+				_, err := w.told()
+				require.ErrorIs(t, err, test.is, "it is still reported")
+				require.Positive(t, opens.Load(), "it is still tried")
+				if name != "a file in the way" { // the pull looks at that path, and finds no file to read
+					require.LessOrEqual(t, w.requestsFor(path)-before, 8*3, "in an hour of 720 polls")
+				}
+				require.LessOrEqual(t, opens.Load(), int64(8*3))
+				require.LessOrEqual(t, w.requestsFor("_index/data.json")-shardReads, 8*3)
+
+				mend()
+				wait(3 * poll)
+				_, err = w.told()
+				require.NoError(t, err)
+				requirePublished(t, w.site, w.files())
+			})
+		})
+	}
+}
+
+func TestARefusedUploadGoesByItselfOnceItIsAllowed(t *testing.T) {
+	underWatch(t, files{"f": "0"}, roomy, func(t *testing.T, w *watched) {
+		allow := w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "infra/f", Fault: faultstore.Deny()})
+		w.edit(files{"f": "1"})
+		wait(2 * time.Hour)
+		allow()
+		wait(15*time.Minute + 2*poll)
+		requirePublished(t, w.site, files{"f": "1"})
+	})
+}
+
+// A write through a memory map leaves a file's times alone.
+func TestWhatAWatchRemembersOfAStuckFileNeverLetsItBeReplaced(t *testing.T) {
+	underWatch(t, files{"app.db": database("0")}, roomy, func(t *testing.T, w *watched) {
+		w.memory.LockRange(w.path("app.db"), true)
+		w.peer.write(files{"app.db-wal": "theirs"}).push()
+		wait(time.Minute)
+		w.memory.Scribble(w.path("app.db"), database("1"))
+		w.memory.LockRange(w.path("app.db"), false)
+		wait(2 * poll)
+		require.Equal(t, files{"app.db": database("1")}, w.files())
+	})
+}

@@ -1,0 +1,43 @@
+package planted
+
+func init() { bugs = append(bugs, shortcutBugs...) }
+
+// shortcutBugs make the sync do work twice, or take a shortcut that is not safe.
+var shortcutBugs = []bug{
+	{"a stuck path never rests", observeFolder + "stuck.go",
+		"time.Now().Before(stuck.retryAt)", "false", syncRule("TestAStuckPath"), "is not less than"},
+	{"a stuck path is never tried again", observeFolder + "stuck.go",
+		"time.Now().Before(stuck.retryAt)", "true", syncRule("TestARefusedUploadGoes"), "Not equal"},
+	{"a stuck path rests although it has changed", observeFolder + "stuck.go",
+		" && stuck.circumstances == o.circumstancesOf(path)", "", syncRule("TestAStuckPath"), "unexpected error"},
+	{"a watch lists at each poll", remoteFolder + "listing.go",
+		"time.Since(r.listedAt) < listingLasts", "false", syncRule("TestAnIdleWatch"), "0.84"},
+	{"a watch never looks for a push that died", remoteFolder + "listing.go",
+		"const listingLasts = 30 * time.Second", "const listingLasts = time.Hour", syncRule("TestAWatchFindsEachCommit"), "unannounced"},
+	{"a watch acts on a listing that it recalls", observeFolder + "index.go",
+		"err != nil || !o.Index.IsRecalled()", "true", syncRule("TestAWatchListsTheIndexBefore"), "Error"},
+	{"a crowded index folder hides a repair", remoteFolder + "listing.go",
+		"maps.Copy(found, rebuilds)", "_ = rebuilds", syncRule("TestTopFoldersThatHaveComeAndGone"), "the repair's own key"},
+	{"a moved file is downloaded", planFolder + "moves.go",
+		"d.step(source).IsSource = true", "", syncRule("TestAPullUsesTheBytes"), "Should be empty"},
+	{"a copy is made of whatever is here", treeFolder + "spares.go",
+		"err == nil && copied.SHA256 == sha256", "err == nil && copied.Exists()", syncRule("TestAPullDownloadsACopy"), "elements differ"},
+	{"a long trash is looked through by each pull", treeFolder + "trashnote.go",
+		"age < noteLasts", "age < 0", syncRule("TestALongTrashIsLooked"), "is not less than"},
+	{"a long trash outgrows its size", treeFolder + "trashnote.go",
+		" && n.AddedBytes < mostUnchecked", "", syncRule("TestALongTrashIsHeld"), "exists"},
+	{"small edits wait for a transfer", applyFolder + "meanwhile.go",
+		"r.Meanwhile == nil || r.lacksTemp", "true", syncRule("TestSmallEditsGo"), "Not equal"},
+	{"a database's file goes alone beside a transfer", observeFolder + "edits.go",
+		" || !o.standsAlone(f.Path, isBusy)", "", syncRule("TestWhatNeedsALook"), "a_checkpoint"},
+	{"an edit goes beside a transfer under the old rules", observeFolder + "edits.go",
+		"if !o.areRulesAsRead() {", "if false {", syncRule("TestWhatNeedsALook"), "a secret"},
+	{"an edit goes beside its own transfer", applyFolder + "meanwhile.go",
+		"return isUnfinished || (j != nil && !j.isFinished)", "return isUnfinished && j != nil && false", syncRule("TestAnEditOfAFileThatIsOnItsWay"), "should not contain"},
+	{"an upload ends the journal of an edit beside it", applyFolder + "send.go",
+		"case j.isFinished:", "case false:", syncRule("TestAnEditThatFailsBeside"), "Not equal"},
+	{"an edit beside a download drops the pull log", applyFolder + "directory.go",
+		"d.store.SaveKeepingLog(d.State)", "d.store.Save(d.State)", syncRule("TestAPowerCutBeside"), "Error"},
+	{"a damaged table is taken as it is", stateFolder + "tablefile.go",
+		"sum.Sum32() != file.CRC32C", "false", syncRule("TestAStateWhoseTable"), "empty"},
+}
