@@ -51,10 +51,10 @@ is 4. So it is for the log of a replicated service or database, which compacts i
 		defer stdin.Close()
 		state := bufio.NewReader(stdin)
 		_, err = state.Peek(1)
-		if err == io.EOF && !empty {
+		if errors.Is(err, io.EOF) && !empty {
 			return mistake(errors.New("stdin is empty, as it is if the program before a pipe has failed: pass --empty if that is the state"))
 		}
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		err = withWriter(ctx, l, fence, func(w *commitlog.Writer) error { return w.CompactFrom(ctx, through, state) })
