@@ -3,6 +3,8 @@
 //
 //	go run ./internal/testonly/mutate -count 200 -tests ./cachesync ./cachesync/internal/plan
 //
+// Under a change that is caught it names the test that failed, so that a failure with another
+// cause, such as a busy machine, can be told apart.
 // The same seed takes the same sample of the same source. The status is 1 if too few are caught.
 package main
 
@@ -13,6 +15,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -64,8 +67,8 @@ func run(ctx context.Context, folders []string) error {
 
 	began := time.Now()
 	for _, folder := range append(strings.Fields(*tests), folders...) {
-		if verdict, err := test(ctx, scratch, "", folder); err != nil || verdict != survived {
-			return errors.Join(err, fmt.Errorf("the tests of %s must pass without any mutation", folder))
+		if result, err := test(ctx, scratch, "", folder); err != nil || result.verdict != survived {
+			return errors.Join(err, fmt.Errorf("the tests of %s must pass without any mutation: %s", folder, result.trouble()))
 		}
 	}
 
@@ -77,16 +80,19 @@ func run(ctx context.Context, folders []string) error {
 		if !wanted.MatchString(m.String()) {
 			continue
 		}
-		verdict, err := try(ctx, scratch, m)
+		result, err := try(ctx, scratch, m)
 		if err != nil {
 			return err
 		}
-		if verdict == invalid {
+		if result.verdict == invalid {
 			continue
 		}
-		fmt.Printf("%-8s %s\n", verdict, m)
+		fmt.Printf("%-8s %s\n", result.verdict, m)
+		if result.failure != "" {
+			fmt.Printf("%-8s %s\n", "", result.failure)
+		}
 		tried++
-		if verdict != survived {
+		if result.verdict != survived {
 			caught++
 		}
 	}
@@ -106,37 +112,56 @@ const (
 	survived verdict = "SURVIVED"
 )
 
+// outcome is what became of one run of the tests.
+type outcome struct {
+	verdict verdict
+	failure string // the line that names the first test to fail, if one did
+}
+
+// trouble says why the tests did not pass.
+func (o outcome) trouble() string {
+	switch {
+	case o.verdict == invalid:
+		return "they do not compile"
+	case o.verdict == timedOut:
+		return "they took longer than -timeout"
+	case o.failure == "":
+		return "they ended without naming a test"
+	}
+	return o.failure + " failed"
+}
+
 // try runs the mutated package's own tests first, since they are the quickest.
-func try(ctx context.Context, scratch string, m mutation) (verdict, error) {
+func try(ctx context.Context, scratch string, m mutation) (outcome, error) {
 	original, err := filepath.Abs(m.at.Filename)
 	if err != nil {
-		return "", err
+		return outcome{}, err
 	}
 	mutated := filepath.Join(scratch, "mutated.go")
 	overlay := filepath.Join(scratch, "overlay.json")
 	replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutated}})
 	if err := errors.Join(err, os.WriteFile(mutated, m.apply(), 0o666), os.WriteFile(overlay, replace, 0o666)); err != nil {
-		return "", err
+		return outcome{}, err
 	}
 	for _, folder := range append([]string{filepath.Dir(original)}, strings.Fields(*tests)...) {
-		if verdict, err := test(ctx, scratch, overlay, folder); err != nil || verdict != survived {
-			return verdict, err
+		if result, err := test(ctx, scratch, overlay, folder); err != nil || result.verdict != survived {
+			return result, err
 		}
 	}
-	return survived, nil
+	return outcome{verdict: survived}, nil
 }
 
 // test builds and runs a package's tests, and stops them at the first failure.
-func test(ctx context.Context, scratch, overlay, folder string) (verdict, error) {
+func test(ctx context.Context, scratch, overlay, folder string) (outcome, error) {
 	program := filepath.Join(scratch, "tests.exe")
 	_ = os.Remove(program) // a package with no tests builds none
 	build := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay="+overlay, "-o", program)
 	build.Dir = folder
 	if err := build.Run(); err != nil {
-		return invalid, ctx.Err()
+		return outcome{verdict: invalid}, ctx.Err()
 	}
 	if _, err := os.Stat(program); err != nil {
-		return survived, nil
+		return outcome{verdict: survived}, nil
 	}
 
 	running, stop := context.WithTimeout(ctx, *timeout)
@@ -148,18 +173,32 @@ func test(ctx context.Context, scratch, overlay, folder string) (verdict, error)
 		err = tests.Start()
 	}
 	if err != nil {
-		return "", err
+		return outcome{}, err
 	}
-	if failure.MatchReader(bufio.NewReader(output)) {
+	failure := firstFailure(output)
+	if failure != "" {
 		stop()
 	}
 	switch err := tests.Wait(); {
 	case err == nil:
-		return survived, nil
+		return outcome{verdict: survived}, nil
 	case errors.Is(running.Err(), context.DeadlineExceeded):
-		return timedOut, nil
+		return outcome{verdict: timedOut}, nil
 	}
-	return failed, ctx.Err()
+	return outcome{verdict: failed, failure: failure}, ctx.Err()
 }
 
-var failure = regexp.MustCompile("--- FAIL")
+// firstFailure reads a test program's output up to the first line that reports a failure, and
+// returns that line. It is empty if the output ends without one.
+func firstFailure(output io.Reader) string {
+	lines := bufio.NewReader(output)
+	for {
+		line, err := lines.ReadString('\n')
+		if _, failure, found := strings.Cut(line, "--- FAIL: "); found {
+			return strings.TrimSpace(failure)
+		}
+		if err != nil {
+			return ""
+		}
+	}
+}
