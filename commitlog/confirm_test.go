@@ -137,6 +137,7 @@ func TestConfirmFailsOnAWriterThatIsClosedOrClosing(t *testing.T) {
 		waiting := w.beginConfirm(writer)
 		require.NoError(w, writer.Close(w.Context()))
 		w.succeed() // which frees the name of the close
+		synctest.Wait()
 		require.Len(w, waiting, 1, "it waits on a closed writer")
 		require.ErrorIs(w, <-waiting, fs.ErrClosed)
 		require.ErrorIs(w, writer.Confirm(w.Context()), fs.ErrClosed)
