@@ -31,6 +31,16 @@ func TestAProviderWithoutTheDeclarationIsRefusedBeforeAnyRequest(t *testing.T) {
 	})
 }
 
+func TestTheLongestTTLIsAYear(t *testing.T) {
+	simulated(t, func(w world) {
+		const year = 365 * 24 * time.Hour
+		_, err := lease.New(w.provider(nil), lease.Options{TTL: year})
+		require.NoError(w, err)
+		_, err = lease.New(w.provider(nil), lease.Options{TTL: year + time.Millisecond})
+		require.ErrorContains(w, err, "at most a year")
+	})
+}
+
 func TestBadOptionsAreRefused(t *testing.T) {
 	simulated(t, func(w world) {
 		for _, bad := range []time.Duration{-time.Second, time.Nanosecond, 3*time.Second - time.Millisecond} {

@@ -108,6 +108,19 @@ func TestAHolderLearnsThatItIsWantedAndWaitersKeysDoNotPileUp(t *testing.T) {
 	})
 }
 
+func TestAHoldThatIsWantedBeforeItsGrantKnowsSoAtOnce(t *testing.T) {
+	simulated(t, func(w world) {
+		hold := w.acquire(w.process(after(rig.Write, "fence-", func() {
+			w.Plant(w.T, key("wanted", 1), `{"fence":1,"holder":"other@host-a"}`)
+		})))
+		select {
+		case <-hold.Wanted():
+		default:
+			w.Fatal("the holder must wait for a renewal to learn of the waiter")
+		}
+	})
+}
+
 func TestServeOutlastsABucketThatIsDownForTenMinutes(t *testing.T) {
 	simulated(t, func(w world) {
 		l, process := w.distant(lease.Options{}, 0)
