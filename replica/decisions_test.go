@@ -82,6 +82,16 @@ func TestTheBoundOnBytesDropsResultsAndOnlyTheBoundOnKeysForgets(t *testing.T) {
 	require.Equal(t, want, answers())
 }
 
+func TestAForgottenKeyMakesRoomForOtherResults(t *testing.T) {
+	var table keyTable
+	for i := range 10 {
+		table.add(keyRecord{key: digestOf(fmt.Append(nil, i)), result: []byte("ok")}, limits{keys: 2, resultBytes: 4})
+		for _, record := range table.records {
+			require.False(t, record.dropped, "after %d keys", i+1)
+		}
+	}
+}
+
 func TestABatchFillsOneAppendAndALargeCommandGoesAlone(t *testing.T) {
 	l := limits{piece: 4, batch: 2 * (entryOverhead + 4)}
 	for queue, want := range map[string]int{"a": 1, "aaaa bbbb c": 2, "large a": 1, "a large b": 1} {

@@ -14,6 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/internal/layout"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
+	"github.com/bucketplane/bucketplane/lease"
 	"github.com/bucketplane/bucketplane/replica"
 )
 
@@ -89,6 +90,24 @@ func TestForwardServesReadsHereAndPassesWritesOnOnce(t *testing.T) {
 	leaderServer.Close()
 	requireStatus(http.StatusServiceUnavailable, "cannot be reached", "/")
 	require.Equal(t, 1, strings.Count(follower.said.String(), "cannot forward"))
+}
+
+func TestAWriteIsRefusedIfTheLeadersAddressCannotBeUsed(t *testing.T) {
+	simulated(t, func(w *world) {
+		// No node would store such an address, but another program may hold the lease.
+		l, err := lease.New(w.bucket.Provider(), lease.Options{Name: "words", Address: "not an address"})
+		require.NoError(w, err)
+		hold, err := l.Acquire(w.Context())
+		require.NoError(w, err)
+		defer func() { require.NoError(w, hold.Release(w.Context())) }()
+
+		follower := w.follower("follower:1")
+		response := httptest.NewRecorder()
+		follower.Forward(http.NotFoundHandler()).ServeHTTP(response, httptest.NewRequestWithContext(w.Context(), http.MethodPost, "/", nil))
+		require.Equal(w, http.StatusServiceUnavailable, response.Code)
+		require.Contains(w, response.Body.String(), "the leader's address cannot be used")
+		require.Contains(w, follower.said.String(), "cannot forward")
+	})
 }
 
 func TestAForwardedRequestIsGivenUpOnceItsLeaderHasBeenReplaced(t *testing.T) {

@@ -182,6 +182,7 @@ func TestACommandThatKeepsFailingIsGivenUpForCertain(t *testing.T) {
 		require.ErrorContains(w, err, "the connection dropped")
 		require.NotErrorIs(w, err, controlplane.ErrOutcomeUnknown)
 		h.requireSentence("")
+		require.Equal(w, 6, writes, "it is sent three times, with a seal after each")
 	})
 }
 
