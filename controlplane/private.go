@@ -30,3 +30,15 @@ func (d insides) Abort(ctx context.Context, upload private.Upload) error {
 		return d.client.abort(ctx, upload)
 	})
 }
+
+func (d insides) RecordSizes(ctx context.Context, prefix string) (map[string]int64, error) {
+	records, err := d.Root().list(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	sizes := make(map[string]int64, len(records))
+	for _, record := range records {
+		sizes[record.Key] = record.Size
+	}
+	return sizes, nil
+}

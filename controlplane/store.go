@@ -142,19 +142,6 @@ func (s *Store) List(ctx context.Context, prefix string) (keys []string, err err
 	return keys, nil
 }
 
-// Sizes is [Store.List] with the size of each record, in bytes, by its key.
-func (s *Store) Sizes(ctx context.Context, prefix string) (map[string]int64, error) {
-	records, err := s.list(ctx, prefix)
-	if err != nil {
-		return nil, err
-	}
-	sizes := make(map[string]int64, len(records))
-	for _, record := range records {
-		sizes[record.Key] = record.Size
-	}
-	return sizes, nil
-}
-
 func (s *Store) list(ctx context.Context, prefix string) (records []driver.Attrs, err error) {
 	err = s.client.call(ctx, "list", s.base+prefix, layout.CheckListPrefix(prefix, len(s.base)), func(ctx context.Context) error {
 		page, err := s.client.list(ctx, s.base, prefix, false)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/commitlog"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/private"
 )
 
 type logStatusResult struct {
@@ -66,7 +67,7 @@ and bytes that it has in the bucket. If one cannot be read, the exit status is 1
 		Example: `  bucketplane log ls`,
 		Args:    arguments(0, 0),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			sizes, err := a.datastore.Root().Sizes(ctx, layout.Logs)
+			sizes, err := private.Of(a.datastore).RecordSizes(ctx, layout.Logs)
 			if err != nil {
 				return err
 			}

@@ -19,6 +19,8 @@ type Insides interface {
 	HasAnswered() bool
 	// Abort discards the parts of an upload that an earlier process began.
 	Abort(ctx context.Context, upload Upload) error
+	// RecordSizes lists the root's records under a prefix, and gives the bytes of each, by its key.
+	RecordSizes(ctx context.Context, prefix string) (map[string]int64, error)
 	// PartSize points at the least size of the parts, for a test to change before the first
 	// request. An object of over twice that size is uploaded in parts, and downloaded in ranges
 	// of an eighth of it. A faultstore handle starts with its bucket's size.
