@@ -135,6 +135,7 @@ func TestALogWhoseRightfulWriterWentOnAtTheRootIsJoinedUpAgain(t *testing.T) {
 func TestAReturnThatStopsAnywhereLeavesALogThatIsWholeOrRefused(t *testing.T) {
 	for _, snapshots := range [][]int64{nil, {2, 3}} {
 		for stop, finished := int64(1), false; !finished && !t.Failed(); stop++ {
+			finished = true // if -run leaves the subtest out
 			t.Run(fmt.Sprintf("snapshots %v, request %d", snapshots, stop), func(t *testing.T) {
 				site := rig.New(t, rig.Memory)
 				compact(t, write(t, site, 1, "a b c d e"), snapshots...)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/layout"
+	"github.com/bucketplane/bucketplane/internal/private"
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/sqlitedb"
 )
@@ -190,7 +191,7 @@ func benchLargeDatabase(t *testing.T, table *table) {
 }
 
 func bytesOfLog(t *testing.T, d *controlplane.Datastore) (total int64) {
-	sizes, err := d.Root().Sizes(t.Context(), layout.Logs)
+	sizes, err := private.Of(d).RecordSizes(t.Context(), layout.Logs)
 	require.NoError(t, err)
 	for _, size := range sizes {
 		total += size
