@@ -28,7 +28,7 @@ SIMULATIONS := $(addprefix simulation-,lease commitlog replica sqlitedb cachesyn
 export BUCKETPLANE_MINISTACK := $(CURDIR)/$(MINISTACK)/bin/ministack
 export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 
-.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench $(SIMULATIONS)
+.PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench results $(SIMULATIONS)
 .NOTPARALLEL:
 
 # The race detector makes tests several times as slow. So the packages with sweeps and
@@ -103,6 +103,13 @@ servers: $(MINISTACK)/installed
 
 bench: $(MINISTACK)/installed $(RELEASED)
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags bench ./bench
+
+# One section of the benchmark, such as bench-sync.
+bench-%: $(MINISTACK)/installed $(RELEASED)
+	go -C $(LAB) test -count=1 -timeout 60m -v -tags bench -run 'Bench/^$*$$' ./bench
+
+results:
+	@git show HEAD:docs/results.md | go run ./internal/testonly/results $(wildcard .tools/runs/*.txt)
 
 # The output of a long run that has passed, after a line that says what was tested.
 .tools/runs/%.txt:
