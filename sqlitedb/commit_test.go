@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 	"github.com/bucketplane/bucketplane/replica"
 	"github.com/bucketplane/bucketplane/sqlitedb"
+	"github.com/bucketplane/bucketplane/sqlitedb/internal/pages"
 )
 
 func TestACommitIsSeenOnEveryHostAndOutlivesItsLeader(t *testing.T) {
@@ -232,24 +234,33 @@ func TestASchemaThatWasDiscardedIsForgottenThoughTheCounterReturnsToWhatItWas(t 
 
 func TestATransactionDoesNotRunOnTopOfOneThatHasBeenOvertaken(t *testing.T) {
 	simulated(t, func(w *world) {
-		// A command from another bucket stands for what another host commits between two terms.
-		elsewhere := newWorld(w.T)
-		elsewhere.leader("CREATE TABLE theirs(v)")
-		theirs := elsewhere.firstCommand()
-
-		h := w.open().awaitLeading()
-		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Fault: faultstore.Delay(time.Second)})
-		applied := begin(func() error {
-			_, err := h.Node().Propose(w.Context(), theirs)
-			return err
-		})
-		overtaken := w.beginExec(h.SQL(), "CREATE TABLE ours(v)")
-		require.NoError(w, <-applied)
-
+		h, overtaken := w.overtake()
 		require.NoError(w, w.try(h.SQL(), "INSERT INTO theirs VALUES (1)"), "it ran on a state that leads nowhere")
 		require.ErrorIs(w, <-overtaken, controlplane.ErrConflict)
 		w.requireRows(h.exported(), "SELECT * FROM theirs", "1")
 	})
+}
+
+// overtakenBlocks is about how many blocks the transaction of overtake writes.
+const overtakenBlocks = 100
+
+// overtake returns a leader whose only transaction takes one more second to fail, since a command
+// of another host has come before it. That command has made the table theirs.
+func (w *world) overtake() (h *host, overtaken <-chan error) {
+	// A command from another bucket stands for what another host commits between two terms.
+	elsewhere := newWorld(w.T)
+	elsewhere.leader("CREATE TABLE theirs(v)")
+	theirs := elsewhere.firstCommand()
+
+	h = w.open().awaitLeading()
+	h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Fault: faultstore.Delay(time.Second)})
+	applied := begin(func() error {
+		_, err := h.Node().Propose(w.Context(), theirs)
+		return err
+	})
+	overtaken = w.beginExec(h.SQL(), fmt.Sprintf("CREATE TABLE ours AS SELECT randomblob(%d)", overtakenBlocks*pages.BlockSize))
+	require.NoError(w, <-applied)
+	return h, overtaken
 }
 
 // firstCommand returns the database's first command, without the replica's header.
