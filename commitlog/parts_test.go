@@ -169,6 +169,20 @@ func TestCompactionDeletesOnlyThePartsBelowTheSnapshotBeforeTheNewest(t *testing
 	})
 }
 
+func TestCompactionLeavesKeysAmongThePartsThatNoWriterCouldHaveMade(t *testing.T) {
+	simulated(t, func(w world) {
+		strays := []string{folder + "parts/0000000000000000000-nonce/000000", folder + "parts/notes"}
+		for _, key := range strays {
+			w.Plant(w.T, key, "x")
+		}
+		writer, _ := w.writer(1)
+		for _, word := range []string{"a", "b", "c"} {
+			w.compactAfter(writer, word)
+		}
+		require.ElementsMatch(w, strays, w.keysUnder("parts/"))
+	})
+}
+
 func TestAMissingPartIsCompactedOnlyIfThereIsANewerSnapshot(t *testing.T) {
 	simulated(t, func(w world) {
 		writer, _ := w.tinyWriter(1)
