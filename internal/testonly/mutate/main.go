@@ -4,7 +4,7 @@
 //	go run ./internal/testonly/mutate -count 200 -tests ./cachesync ./cachesync/internal/plan
 //
 // Under a change that is caught it names the test that failed, so that a failure with another
-// cause, such as a busy machine, can be told apart.
+// cause, such as a busy machine, can be told apart. If none is named, the program crashed.
 // The same seed takes the same sample of the same source. The status is 1 if too few are caught.
 package main
 
