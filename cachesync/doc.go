@@ -108,13 +108,13 @@
 //     macOS and the BSDs a watch keeps each file open, so it does the same before it would take
 //     half of the process's descriptors, or leave fewer than 1,024.
 //   - A poll reads the marker and the index's meta. It lists the index only if the meta has changed,
-//     before it carries anything over, and every 30 s. So the work of a peer's push that died
+//     before a pull changes anything, and every 30 s. So the work of a peer's push that died
 //     before its last write can take that long to arrive. A legacy index is read whole each time.
 //   - A path that has failed, or is in conflict, is still reported, but is not read, sent or fetched
 //     again until its file, its entry, its lock or another file of its database changes, or until a
 //     pause has passed. The pauses double from a few seconds to 15 minutes.
-//   - During a long upload or download, edits and new files of up to 1 MiB are pushed beside it, 64
-//     at a time, and are in that sync's result. Deletions, ignore files and databases with sidecars
+//   - During a long upload or download, edits and new files of up to 1 MiB are pushed beside it, if
+//     the system notifies them, and are in that sync's result. Deletions, ignore files and databases with sidecars
 //     wait for its end, and so do the peers' changes. New files wait too once a synced file has
 //     gone, since they may have been moved. Everything does once the ignore rules have changed.
 //   - A path that seems to need repair is reported only after a minute, since a peer may be in
@@ -172,7 +172,7 @@
 //   - A pull copies a file from the disk if a synced one has the same bytes, as after a move. It
 //     still asks for the object's hash, and checks the copy against that. It downloads the file
 //     with [Config.Checksum], and if the old one goes from a disk that has no links or no room.
-//   - An emptied shard stays in the index's folder. A pull lists at most 100 of those, and 20 more
+//   - An emptied shard stays in the index's folder. A pull lists at most 100 of those, and 50 more
 //     for each shard in use. With more than that, it asks for each shard in use by name.
 //   - A first pull fetches small files into memory while it is still reading the index. It writes
 //     nothing until all of the index has proved sound.

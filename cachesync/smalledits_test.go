@@ -79,6 +79,30 @@ func TestSmallEditsGoBesideASlowTransfer(t *testing.T) {
 	})
 }
 
+func TestManyEditsGoBesideASlowTransferEvenAfterOneHasFailed(t *testing.T) {
+	duringEachSlowTransfer(t, files{"docs/notes": "0"}, func(t *testing.T, w *watched) {
+		w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "_index/docs.json", Times: 1, Fault: faultstore.Deny()})
+		w.edit(files{"docs/notes": "1"})
+		wait(2 * time.Second)
+		w.edit(numbered("new", 100))
+		wait(poll)
+		w.peer.pull()
+		require.Subset(t, w.peer.files(), numbered("new", 100))
+	})
+}
+
+func TestAPullsOwnDeletionsHoldNoNewFileBack(t *testing.T) {
+	underWatch(t, files{"old/f": "0", "kept": "0"}, roomy, func(t *testing.T, w *watched) {
+		w.peer.remove("old")
+		w.beginSlowDownload(nil)
+		w.notify(notify.Event{Path: "old/f", Removed: true})
+		w.notify(notify.Event{Path: "old", Removed: true})
+		w.edit(files{"new": "1"})
+		wait(poll)
+		require.Contains(t, w.site.Keys(t), "infra/new")
+	})
+}
+
 func TestEditsThatWentBesideAnUploadAreInItsResultAndTheUploadIsNotRepeated(t *testing.T) {
 	underWatch(t, files{"notes": "0"}, roomy, func(t *testing.T, w *watched) {
 		w.beginSlowUpload(files{"notes": "1"})

@@ -2,9 +2,12 @@ package cachesync_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +15,8 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync"
 	"github.com/bucketplane/bucketplane/conformance/faultstore"
 	"github.com/bucketplane/bucketplane/controlplane"
+	"github.com/bucketplane/bucketplane/internal/disk"
+	"github.com/bucketplane/bucketplane/internal/testonly/rig"
 )
 
 // requestsFor counts those of a watch's requests whose keys contain a text. With kinds, it counts only those.
@@ -63,6 +68,11 @@ func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
 			w.edit(files{path: database("ours")})
 			return func() { w.peer.write(files{path: database("0")}).push() }
 		}, controlplane.ErrConflict},
+		"an entry with no object": {func(w *watched) func() {
+			w.peer.write(files{path: database("theirs")}).push()
+			w.site.Remove(w.t, "infra/"+path)
+			return func() { _, _ = w.peer.Repair(w.t.Context(), cachesync.RepairOptions{}) }
+		}, nil},
 		"a file in the way": {func(w *watched) func() {
 			w.peer.write(files{"data/app.db.d/inner": "theirs"}).push()
 			w.edit(files{"data/app.db.d": "ours"})
@@ -76,6 +86,7 @@ func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
 
 				opens := w.countOpens(path)
 				before := w.requestsFor(path)
+				listings := w.requestsFor("_index/", faultstore.List)
 				shardReads := w.requestsFor("_index/data.json")
 				for i := range 12 {
 					w.edit(files{"other": fmt.Sprint(i + 1)})
@@ -88,6 +99,7 @@ func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
 				if name != "a file in the way" { // the pull looks at that path, and finds no file to read
 					require.LessOrEqual(t, w.requestsFor(path)-before, 8*3, "in an hour of 720 polls")
 				}
+				require.Less(t, w.requestsFor("_index/", faultstore.List)-listings, 150)
 				require.LessOrEqual(t, opens.Load(), int64(8*3))
 				require.LessOrEqual(t, w.requestsFor("_index/data.json")-shardReads, 8*3)
 
@@ -101,14 +113,77 @@ func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
 	}
 }
 
-func TestARefusedUploadGoesByItselfOnceItIsAllowed(t *testing.T) {
-	underWatch(t, files{"f": "0"}, roomy, func(t *testing.T, w *watched) {
-		allow := w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "infra/f", Fault: faultstore.Deny()})
+func TestWhatWasRefusedGoesByItselfOnceItIsAllowed(t *testing.T) {
+	t.Parallel()
+	version := func(v string) files { return files{"app.db": database(v), "app.db-wal": v, "app.db-shm": v} }
+	for _, refused := range []faultstore.Op{faultstore.Write, faultstore.Read} {
+		t.Run(string(refused), func(t *testing.T) {
+			underWatch(t, version("0"), roomy, func(t *testing.T, w *watched) {
+				allow := w.handle.Inject(faultstore.Rule{Op: refused, Key: "infra/app.db", Fault: faultstore.Deny()})
+				if refused == faultstore.Write {
+					w.edit(version("1"))
+				} else {
+					w.peer.write(version("1")).push()
+				}
+				wait(time.Hour)
+				_, err := w.told()
+				require.ErrorIs(t, err, controlplane.ErrAccessDenied)
+				allow()
+				wait(15*time.Minute + 2*poll)
+				require.Equal(t, version("1"), w.files())
+				requirePublished(t, w.site, version("1"))
+			})
+		})
+	}
+}
+
+// lockedFolder refuses to put a file in the folder "locked", as one without the right to write does.
+type lockedFolder struct{ disk.FS }
+
+func (d lockedFolder) Confine(dir string) (disk.FS, error) {
+	root, err := d.FS.Confine(dir)
+	return lockedFolder{root}, err
+}
+
+func (d lockedFolder) Rename(from, to string) error {
+	if strings.HasPrefix(to, "locked/") {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: syscall.EACCES}
+	}
+	return d.FS.Rename(from, to)
+}
+
+func TestAFileThatCannotBeReplacedRestsAndIsReportedOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
+		peer, c := memoryPair(t, site, files{"locked/film": "0"})
+		c.disk = lockedFolder{c.disk}
+		w := startWatch(t, site, c, roomy)
+		defer w.end()
+		peer.write(files{"locked/film": "1"}).push()
+		wait(time.Hour)
+		require.Less(t, w.requestsFor("infra/locked/film", faultstore.Read), 15)
+		told, _ := w.told()
+		require.Len(t, told.Failures, 1)
+	})
+}
+
+func TestAPathThatRestsInTheJournalStaysThereForNothing(t *testing.T) {
+	underWatch(t, files{"f": "0", "others/f": "0"}, roomy, func(t *testing.T, w *watched) {
+		allowCommits := w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "_index/_root.json", Fault: faultstore.Deny()})
 		w.edit(files{"f": "1"})
-		wait(2 * time.Hour)
-		allow()
-		wait(15*time.Minute + 2*poll)
-		requirePublished(t, w.site, files{"f": "1"})
+		wait(time.Second)
+		allowObject := w.handle.Inject(faultstore.Rule{Key: "infra/f", Fault: faultstore.Deny()})
+		allowCommits()
+		saves := w.countOpens("tmp/state.json")
+		wait(time.Hour)
+		w.memory.Before = nil
+		require.Less(t, saves.Load(), int64(30))
+
+		allowObject()
+		w.edit(files{"f": "2"}) // only the journal tells that "1" is ours to replace
+		wait(poll)
+		requirePublished(t, w.site, w.files())
 	})
 }
 

@@ -3,6 +3,7 @@ package cachesync_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -70,6 +71,19 @@ func TestAStateWhoseTableIsDamagedIsRefusedAndKept(t *testing.T) {
 			requirePublished(t, site, c.files())
 		})
 	}
+}
+
+func TestATableThatNoStateNamesDoesNotKeepTheDiskFull(t *testing.T) {
+	t.Parallel()
+	c := newMemoryCache(t, rig.New(t, rig.Memory).Open(t))
+	c.SetMostRecentBases(10)
+	c.write(numbered("docs", 200)).push()
+	leftByAKill := ".bucketplane/bases-AAAAAAAAAAAAAAAAAAAAAAAAAA"
+	c.write(files{leftByAKill: c.everything()[c.table()] + strings.Repeat(".", 20_000), "docs/000": "edited"})
+	c.memory.SetCapacity(c.memory.Used())
+	c.status()
+	require.Contains(t, c.everything(), leftByAKill, "a status has no lock, and another run may be about to name it")
+	require.Len(t, c.push().Copied, 1)
 }
 
 func TestAStatusThatIsOvertakenByANewTableReadsThat(t *testing.T) {

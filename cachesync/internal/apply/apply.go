@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/observe"
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/report"
@@ -56,6 +57,8 @@ type run struct {
 	// stateLock is held by whoever uses the state during the transfers. That lasts for several
 	// requests, and a mutex would keep a test's fake time from passing meanwhile.
 	stateLock chan struct{}
+	// mayHaveEmptied are the folders of the files that a pull has deleted.
+	mayHaveEmptied paths.Set
 	// gaveWay says that another push has run beside the transfers.
 	gaveWay bool
 }

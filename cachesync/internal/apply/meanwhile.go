@@ -2,15 +2,18 @@ package apply
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
 )
 
 // A transfer may take hours. So that a watch's small edits need not wait for that, other pushes can
 // run beside it, one at a time, on paths that it does not touch. Such a push joins the journal and
-// the mark that are there, and leaves the pull log and the notes of uploads alone.
+// the mark of the call, and leaves the pull log and the notes of uploads alone.
 
 // meanwhileEvery is how often a transfer gives way.
 const meanwhileEvery = 500 * time.Millisecond
@@ -24,6 +27,12 @@ type Meanwhile func(ctx context.Context, beside *Applier, isBusy func(path strin
 func (r *run) beginMeanwhile(ctx context.Context) (end func()) {
 	if r.Meanwhile == nil || r.lacksTemp {
 		return func() {}
+	}
+	r.mayHaveEmptied = paths.Set{}
+	for _, j := range r.jobs {
+		if j.Action == plan.DeleteFile {
+			maps.Copy(r.mayHaveEmptied, paths.SetOf(slices.Collect(paths.Parents(j.Path))))
+		}
 	}
 	ended := make(chan struct{})
 	var running sync.WaitGroup
@@ -53,8 +62,6 @@ func (r *run) giveWay(ctx context.Context) {
 	defer unlock()
 	if r.plan.Goal == plan.Push {
 		r.rememberIndex(r.seen.Index) // a first push has only just made it
-	} else if len(r.State.Journal) > 0 {
-		return // the mark is that of an earlier push, which a copy of the state may have too
 	}
 
 	directory := *r.Directory
@@ -70,9 +77,9 @@ func (r *run) giveWay(ctx context.Context) {
 	}
 }
 
-// isBusy reports whether the run may still change a path's file, object or base.
+// isBusy reports whether the run may still change a path's file, object or base, or may have removed it.
 func (r *run) isBusy(path string) bool {
 	_, isUnfinished := r.State.Journal[path]
 	j := r.byPath[path]
-	return isUnfinished || (j != nil && !j.isFinished)
+	return isUnfinished || (j != nil && !j.isFinished) || r.mayHaveEmptied[path]
 }

@@ -28,6 +28,9 @@ func (r *run) send(ctx context.Context) error {
 		r.State.EndPush(nil)
 		return r.Save()
 	}
+	if !slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.IsResting() }) { // they stay in the journal
+		return r.Save()
+	}
 	if err := r.beginPush(ctx); err != nil {
 		return err
 	}

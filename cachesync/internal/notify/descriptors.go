@@ -43,7 +43,7 @@ func (d *descriptors) add(folder string, names int) error {
 		delete(d.inFolder, folder)
 	}
 	if d.total > min(d.limit/2, d.limit-keptForTheSync) {
-		return fmt.Errorf("here a watch keeps each file open, which would leave too few of the %d that a process may have: raise that with ulimit -n, or ignore large folders", d.limit)
+		return fmt.Errorf("here a watch keeps each file open, which would leave too few of the %d that a process may have: ignore large folders, or raise both the hard limit (ulimit -Hn) and the sysctl kern.maxfilesperproc", d.limit)
 	}
 	return nil
 }

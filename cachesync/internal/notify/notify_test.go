@@ -106,7 +106,7 @@ func TestAWatchThatKeepsFilesOpenGivesUpBeforeTheSyncRunsOutOfDescriptors(t *tes
 		}
 		w, source := open()
 		err := source.Watch("b")
-		require.ErrorContains(t, err, "ulimit -n")
+		require.ErrorContains(t, err, "kern.maxfilesperproc")
 		require.NotContains(t, w.added, "b")
 
 		w, source = open()

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
@@ -14,11 +13,7 @@ import (
 // While a watch waits for a long transfer, it pushes small edits beside it. Those are changes that
 // need no look at the rest of the directory: no deletion, no database and no rules.
 
-// The bounds of one such push.
-const (
-	largestSmallEdit = 1 << 20
-	mostSmallEdits   = 64
-)
+const largestSmallEdit = 1 << 20
 
 // Edits are what a watch has heard of since its sync began.
 type Edits struct {
@@ -35,9 +30,8 @@ func (o *Observer) ObserveSmallEdits(ctx context.Context, r plan.Request, edits 
 	if !o.areRulesAsRead() {
 		return seen, nil
 	}
-	maps.DeleteFunc(edits.Paths, func(path string, _ bool) bool { return isBusy(path) }) // such as a pull's own files
 	visit := func(f worktree.Found) error {
-		isSmall := f.Err == nil && f.Size <= largestSmallEdit && len(seen.Snapshot.Changes) < mostSmallEdits
+		isSmall := f.Err == nil && f.Size <= largestSmallEdit
 		mayBeMoved := edits.MayBeMoves && !o.State.Files.Of(f.Path).Exists()
 		if !isSmall || mayBeMoved || isBusy(f.Path) || !o.standsAlone(f.Path, isBusy) {
 			return nil

@@ -15,23 +15,24 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
-// readNews finds how the index differs from the state. It reads all that a pull needs of it. What a
-// watch recalls of the index is enough only to tell that there is nothing to do.
+// readNews finds how the index differs from the state. It reads all that a pull needs of it.
 func (o *Observation) readNews(ctx context.Context) error {
 	err := o.compareWithIndex(ctx)
-	if o.Memory == nil {
-		return err
+	if err != nil && o.Memory != nil {
+		o.Memory.index.ListNextTime()
 	}
-	isDue := func(c *plan.Change) bool { return !c.IsResting() }
-	if err == nil && !slices.ContainsFunc(o.Snapshot.Changes, isDue) {
-		return nil
-	}
-	o.Memory.index.ListNextTime()
-	if err != nil || !o.Index.IsRecalled() {
-		return err
-	}
+	return err
+}
+
+// IsRecalled reports whether a pull's snapshot rests on a listing that a watch remembers. That is
+// enough only to tell that there is nothing to do.
+func (o *Observation) IsRecalled() bool { return o.Index != nil && o.Index.IsRecalled() }
+
+// ListAgain replaces a snapshot that was recalled.
+func (o *Observation) ListAgain(ctx context.Context) error {
 	o.Close()
-	o.Snapshot.Changes = nil
+	o.Memory.index.ListNextTime()
+	*o = *o.newObservation(o.Snapshot.Request)
 	return o.readNews(ctx)
 }
 

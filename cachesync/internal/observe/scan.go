@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"time"
 
@@ -45,8 +46,15 @@ func (o *Observation) scan(ctx context.Context) error {
 // deleted on less than that, which must tell whether it was moved, and how many went.
 func (o *Observation) scope() paths.Set {
 	heard := o.Watch.Scope(o.Rules.InForce)
-	if heard == nil || len(o.State.Journal) > 0 {
+	if heard == nil {
 		return nil
+	}
+	heard = maps.Clone(heard)
+	for path := range o.State.Journal {
+		if !o.Tree.HasFile(path) {
+			return nil
+		}
+		heard[path] = true
 	}
 	only := paths.Set{}
 	for changed := range heard {

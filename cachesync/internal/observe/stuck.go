@@ -9,30 +9,40 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/controlplane"
 	"github.com/bucketplane/bucketplane/internal/index"
-	"github.com/bucketplane/bucketplane/internal/pace"
 	"github.com/bucketplane/bucketplane/internal/text"
 )
 
 // Memory is what the syncs of a watch keep, so as to do no work twice. The zero value is empty.
 type Memory struct {
 	index remote.Recollection
-	// stuck has the paths that the last pull, and the last push, could not carry over.
-	stuck map[plan.Goal]map[string]stuckPath
+	// stuck has what the last pull, and the last push, could not carry over, by [paths.DatabaseOf].
+	stuck map[plan.Goal]map[string]*stuckGroup
 }
 
-// restAfterFailure is how long a stuck path rests, unless something about it changes.
-var restAfterFailure = pace.Backoff{First: 4 * time.Second, Most: 15 * time.Minute}
+// How long stuck paths rest, unless something about them changes. It doubles with each failure.
+const (
+	firstRest   = 4 * time.Second
+	longestRest = 15 * time.Minute
+)
+
+// stuckGroup is one path, or those of one database. They rest and wake together, since none of them
+// can be carried over while another is held back.
+type stuckGroup struct {
+	paths map[string]stuckPath
+	// circumstances are those after the last try. hasChanged says that others were found since.
+	circumstances circumstances
+	hasChanged    bool
+
+	rest    time.Duration
+	retryAt time.Time
+}
 
 type stuckPath struct {
-	hold          plan.Hold
-	local         worktree.Local
-	circumstances circumstances
-	failures      int
-	retryAt       time.Time
+	hold  plan.Hold
+	local worktree.Local
 }
 
-// circumstances are what can be told of a path for nothing. They take in each file that would
-// belong to the same database.
+// circumstances are what can be told for nothing of each file that a database could have.
 type circumstances [4]struct {
 	stamp       string
 	isLocked    bool
@@ -41,8 +51,8 @@ type circumstances [4]struct {
 	entry       index.Entry // only for a pull
 }
 
-func (o *Observation) circumstancesOf(path string) (found circumstances) {
-	for i, file := range paths.DatabaseFiles(paths.DatabaseOf(path)) {
+func (o *Observation) circumstancesOf(database string) (found circumstances) {
+	for i, file := range paths.DatabaseFiles(database) {
 		base := o.State.Files.Of(file)
 		found[i].stamp = o.Tree.StampOf(file)
 		found[i].baseSHA256 = base.SHA256
@@ -63,12 +73,17 @@ func (o *Observation) markResting() {
 	if o.Memory == nil {
 		return
 	}
-	for path, stuck := range o.Memory.stuck[o.Snapshot.Goal] {
-		c := o.Snapshot.Change(path)
-		if c != nil && time.Now().Before(stuck.retryAt) && stuck.circumstances == o.circumstancesOf(path) {
-			c.StuckAs = stuck.hold
-			c.Local = stuck.local
-			c.LocalKnown = true
+	for name, group := range o.Memory.stuck[o.Snapshot.Goal] {
+		group.hasChanged = group.hasChanged || group.circumstances != o.circumstancesOf(name)
+		if group.hasChanged || !time.Now().Before(group.retryAt) {
+			continue
+		}
+		for path, stuck := range group.paths {
+			if c := o.Snapshot.Change(path); c != nil {
+				c.StuckAs = stuck.hold
+				c.Local = stuck.local
+				c.LocalKnown = true
+			}
 		}
 	}
 }
@@ -77,35 +92,40 @@ func (o *Observation) markResting() {
 func (o *Observation) RememberStuck(holds []plan.Hold) {
 	goal := o.Snapshot.Goal
 	before := o.Memory.stuck[goal]
-	now := map[string]stuckPath{}
-	for path, stuck := range before {
-		if o.Snapshot.Conflicted[path] { // the other direction met it first this time
-			now[path] = stuck
+	now := map[string]*stuckGroup{}
+	for name, group := range before {
+		for path := range group.paths {
+			c := o.Snapshot.Change(path)
+			if o.Snapshot.Conflicted[path] || (c != nil && c.IsResting()) { // it was not tried
+				now[name] = group
+			}
 		}
 	}
 	for _, hold := range holds {
 		c := o.Snapshot.Change(hold.Path)
-		if c.IsResting() {
-			now[c.Path] = before[c.Path]
+		if c.IsResting() || !worktree.IsUnwritten(c.Local.Stamp, o.Tree.StampOf(c.Path)) { // or too new for its stamp to tell
 			continue
 		}
-		stuck := stuckPath{hold: hold, local: c.Local, circumstances: o.circumstancesOf(c.Path)}
-		if c.Local.Stamp != o.Tree.StampOf(c.Path) { // it has changed since it was read, or was too new for its stamp to tell
-			continue
+		name := paths.DatabaseOf(c.Path)
+		if now[name] == nil {
+			now[name] = o.beginRest(name, before[name])
 		}
-		if earlier := before[c.Path]; earlier.circumstances == stuck.circumstances {
-			stuck.failures = earlier.failures
-		}
-		rest := restAfterFailure.Delay(stuck.failures)
-		o.Log.Info("stuck until it changes, or until the next try", "by", goal.Call(), "path", text.Printable(c.Path), "in", rest.Round(time.Second))
-		stuck.retryAt = time.Now().Add(rest)
-		stuck.failures++
-		now[c.Path] = stuck
+		now[name].paths[c.Path] = stuckPath{hold, c.Local}
 	}
 	if o.Memory.stuck == nil {
-		o.Memory.stuck = map[plan.Goal]map[string]stuckPath{}
+		o.Memory.stuck = map[plan.Goal]map[string]*stuckGroup{}
 	}
 	o.Memory.stuck[goal] = now
+}
+
+// beginRest is given the group as it was before this try, or nil.
+func (o *Observation) beginRest(name string, before *stuckGroup) *stuckGroup {
+	rest := firstRest
+	if before != nil && !before.hasChanged {
+		rest = min(2*before.rest, longestRest)
+	}
+	o.Log.Info("stuck until it changes, or until the next try", "by", o.Snapshot.Goal.Call(), "path", text.Printable(name), "in", rest)
+	return &stuckGroup{paths: map[string]stuckPath{}, circumstances: o.circumstancesOf(name), rest: rest, retryAt: time.Now().Add(rest)}
 }
 
 // WakeForPush gives each path that a push is stuck on another try. A push cannot tell for nothing that

@@ -131,6 +131,16 @@ func (d *draft) finish() Plan {
 
 func (s *Step) hasEffect() bool { return s.Copies() || s.Deletes() }
 
+// HasWork reports whether any step is not held back.
+func (p *Plan) HasWork() bool {
+	for s := range p.Steps() {
+		if !s.Held {
+			return true
+		}
+	}
+	return false
+}
+
 // Steps yields the steps of all units.
 func (p *Plan) Steps() iter.Seq[*Step] {
 	return func(yield func(*Step) bool) {

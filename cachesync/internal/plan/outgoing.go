@@ -68,7 +68,7 @@ func askForEntries(d *draft) {
 	if d.Index.Known {
 		return
 	}
-	if !d.ask(AboutEntries, func(s *Step) bool { return !s.Held || s.Unfinished }) && d.plan.Migrate {
+	if !d.ask(AboutEntries, func(s *Step) bool { return !s.Held || (s.Unfinished && !s.IsResting()) }) && d.plan.Migrate {
 		d.plan.Question.Topic = AboutEntries
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
-	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
+	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 )
 
 // A watch must not hash, send or fetch a file at each poll, only to fail as it did before. So it
@@ -35,9 +35,9 @@ func (p *Plan) Stuck(s *Snapshot, givenUp []Hold) []Hold {
 		if c == nil || !c.LocalKnown || c.LocalErr != nil {
 			return true
 		}
-		isCostly := hold.Kind == Failure || hold.Kind.IsConflict() || errors.Is(hold.Why, remote.ErrMismatch)
+		isCostly := hold.Kind == Failure || hold.Kind.IsConflict() || errors.Is(hold.Why, sentinel.ErrNeedsRepair)
 		dependsOnOtherFiles := len(c.Local.InTheWay) > 0 || (hold.Kind == Blocked && paths.Name(c.Path) == ignore.File)
-		hasNothingToSend := p.Goal == Push && c.Local.SHA256 == c.Base.SHA256
+		hasNothingToSend := p.Goal == Push && !c.Unfinished && c.Local.SHA256 == c.Base.SHA256
 		return !isCostly || dependsOnOtherFiles || hasNothingToSend
 	})
 }

@@ -37,6 +37,8 @@ type Index struct {
 	shards     map[string]Document // those that have been read
 	listing    listing             // nil unless the index's folder has been listed
 	isRecalled bool
+	// isCrowded says that a pull lists only a part of the folder.
+	isCrowded bool
 
 	ids        []string
 	idsChecked bool
@@ -105,7 +107,7 @@ func (x *Index) checkNotBehind() error {
 const howToMerge = "remove " + paths.State + " in every directory that syncs with it, then pull and push in each to merge them"
 
 func (b *Bucket) newIndex(last LastSeen) *Index {
-	return &Index{bucket: b, last: last, shards: map[string]Document{}, ids: last.IDs, conditionsHold: last.ConditionsHold}
+	return &Index{bucket: b, last: last, shards: map[string]Document{}, ids: last.IDs, conditionsHold: last.ConditionsHold, isCrowded: last.isCrowded()}
 }
 
 // News is the part of an index that a pull must compare with its bases.

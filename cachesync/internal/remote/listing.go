@@ -33,19 +33,20 @@ func (b *Bucket) list(ctx context.Context, prefix string) (listing, error) {
 }
 
 // An emptied shard is never deleted, so a folder gathers one for each that has come and gone. A
-// pull lists so many of them at most, and so many more for each shard that is in use.
+// pull lists so many of them at most, and so many more for each shard that is in use. Asking for one of
+// those by name costs as much as listing eighty.
 const (
 	fewEmptiedShards    = 100
-	emptiedForEachInUse = 20
+	emptiedForEachInUse = 50
 )
 
-func (x *Index) isCrowded() bool {
-	return x.last.EmptiedShards > fewEmptiedShards+emptiedForEachInUse*len(x.last.CaughtUp)
+func (last LastSeen) isCrowded() bool {
+	return last.EmptiedShards > fewEmptiedShards+emptiedForEachInUse*len(last.CaughtUp)
 }
 
 // EmptiedShards returns about how many there are in the index's folder, or zero if they are few.
 func (x *Index) EmptiedShards() int {
-	if x.listing == nil || x.isCrowded() {
+	if x.listing == nil || x.isCrowded {
 		return x.last.EmptiedShards
 	}
 	if emptied := len(x.listing) - len(x.meta.Partitions); emptied > fewEmptiedShards {
@@ -58,7 +59,7 @@ func (x *Index) EmptiedShards() int {
 // then reads.
 func (x *Index) listForPull(ctx context.Context) (listing, error) {
 	b := x.bucket
-	if !x.isCrowded() {
+	if !x.isCrowded {
 		return b.listIndexFolder(ctx)
 	}
 	var ids, rebuilds listing

@@ -86,7 +86,8 @@ type Watch interface {
 	// Memory returns what the syncs keep of the index, and of the paths that are stuck.
 	Memory() *observe.Memory
 	// TakeEdits returns the changes that are worth a push while a sync is still under way.
-	TakeEdits() observe.Edits
+	// isBusy reports the paths which that sync may change itself.
+	TakeEdits(isBusy func(path string) bool) observe.Edits
 	// NoteFullScan is told of each scan of everything that a push was planned on.
 	NoteFullScan(rules ignore.Rules, began time.Time)
 }

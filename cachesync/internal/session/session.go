@@ -174,6 +174,12 @@ func (s *session) planAndApply(ctx context.Context, seen *observe.Observation) (
 		s.task.Watch.NoteFullScan(seen.Rules.InForce, seen.ScanBegan)
 	}
 	p, err := makePlan(ctx, seen, "")
+	if err == nil && p.HasWork() && seen.IsRecalled() {
+		if err := seen.ListAgain(ctx); err != nil {
+			return plan.Plan{}, err
+		}
+		p, err = makePlan(ctx, seen, "")
+	}
 	s.report.Tell(p.Holds...)
 	switch {
 	case err != nil:

@@ -25,13 +25,14 @@ func (s *State) BeginPush(journal map[string]Intent) {
 		s.EarlierPushIDs = append(s.EarlierPushIDs[max(len(s.EarlierPushIDs)+1-mostEarlierPushes, 0):], s.PushID)
 	}
 	s.Journal, s.PushID, s.changed = journal, rand.Text(), true
+	s.madeHere = s.PushID
 }
 
-// JoinPush adds to the journal what a push beside a transfer is about to write. That shares the mark
-// of a push that is under way, and is never ended: the next one that is ends it too.
+// JoinPush adds to the journal what a push beside a transfer is about to write. That shares the latest
+// mark if this process made it. It is never ended: the next push that is ends it too.
 func (s *State) JoinPush(journal map[string]Intent) {
-	if s.PushID == "" {
-		s.PushID = rand.Text()
+	if s.PushID == "" || s.PushID != s.madeHere {
+		s.BeginPush(s.Journal)
 	}
 	if s.Journal == nil {
 		s.Journal = map[string]Intent{}

@@ -68,6 +68,8 @@ type State struct {
 
 	// changed says that the state differs from the stored one.
 	changed bool
+	// madeHere is the last PushID that was made, and not read from the stored state.
+	madeHere string
 }
 
 // Base is a file as it was when both sides last agreed on it. The zero value stands for no file.

@@ -27,8 +27,9 @@ type Store struct {
 	// MostRecent is how many bases are stored in the state's own file. With more, all go to a new table.
 	MostRecent int
 
-	root disk.FS
-	lock io.Closer // nil if a read-only run found no lock to take
+	root     disk.FS
+	readOnly bool
+	lock     io.Closer // nil if a read-only run found no lock to take
 
 	logging   sync.Mutex
 	log       disk.File // see Announce
@@ -54,7 +55,7 @@ func Open(root disk.FS, access Access) (*Store, error) {
 			return nil, err
 		}
 	}
-	s := &Store{root: root}
+	s := &Store{root: root, readOnly: readOnly}
 	for _, name := range []string{paths.StateFolder, paths.State, paths.Amendments, paths.PullLog, paths.Lock} {
 		info, err := root.Lstat(name)
 		switch {
@@ -109,6 +110,7 @@ func (s *Store) Load(datastore, namespace string) (*State, error) {
 	}
 	info, err := s.root.Lstat(paths.State)
 	if errors.Is(err, fs.ErrNotExist) {
+		s.removeOtherTables(TableFile{})
 		return New(datastore, namespace), nil
 	}
 	if err == nil && info.Size() > maxSize {
@@ -122,6 +124,7 @@ func (s *Store) Load(datastore, namespace string) (*State, error) {
 		return nil, sentinel.Mark(sentinel.ErrStateMismatch, fmt.Errorf("the directory mirrors %s, not %s: correct the datastore or the namespace, use another directory, or remove %s to start afresh",
 			describeMirror(stored.Datastore, stored.Namespace), describeMirror(datastore, namespace), paths.State))
 	}
+	s.removeOtherTables(stored.Table)
 	s.keepResident(stored)
 	return stored, nil
 }
@@ -181,7 +184,8 @@ func (s *Store) SaveKeepingLog(current *State) error {
 }
 
 func (s *Store) write(current *State) error {
-	if len(current.Files.recent) > s.MostRecent {
+	hasNewTable := len(current.Files.recent) > s.MostRecent
+	if hasNewTable {
 		if err := s.writeTable(current); err != nil {
 			return err
 		}
@@ -201,7 +205,9 @@ func (s *Store) write(current *State) error {
 	if err := disk.Flush(s.root, paths.StateFolder); err != nil { // until then, the old state needs its other files
 		return err
 	}
-	s.removeOtherTables(current.Table)
+	if hasNewTable {
+		s.removeOtherTables(current.Table)
+	}
 	return disk.RemoveAll(s.root, paths.Amendments)
 }
 

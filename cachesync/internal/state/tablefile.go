@@ -29,7 +29,7 @@ var (
 	tableName  = regexp.MustCompile(`^bases-[A-Z2-7]{26,}$`)
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errNoTable = fmt.Errorf("its table of files is missing, so %w", errDamaged)
+	errNoTable = fmt.Errorf("%w (the table of files that it names is missing)", errDamaged)
 )
 
 func (f TableFile) path() string { return path.Join(paths.StateFolder, f.Name) }
@@ -86,11 +86,15 @@ func (s *Store) writeTable(current *State) error {
 }
 
 // removeOtherTables removes the tables that the stored state no longer names, or never came to.
-// They only take room, so a failure is left to the next save.
+// They only take room, so a failure is left to the next run.
 func (s *Store) removeOtherTables(inUse TableFile) {
+	if s.readOnly {
+		return
+	}
 	entries, _ := disk.ReadDir(s.root, paths.StateFolder)
 	for _, entry := range entries {
-		if tableName.MatchString(entry.Name()) && entry.Name() != inUse.Name {
+		// A run that was killed may not have flushed the state that replaces this table's.
+		if tableName.MatchString(entry.Name()) && entry.Name() != inUse.Name && disk.Flush(s.root, paths.StateFolder) == nil {
 			_ = s.root.Remove(TableFile{Name: entry.Name()}.path())
 		}
 	}

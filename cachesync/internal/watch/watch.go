@@ -49,6 +49,8 @@ type watch struct {
 	changed paths.Set
 	// takenEarly are the paths that have changed since the latest sync began, and that it was offered.
 	takenEarly paths.Set
+	// notOffered are those that it began with, until they are offered too: its pull may come first.
+	notOffered paths.Set
 	// unpulled are the paths that the latest pull could not carry over.
 	unpulled paths.Set
 	// nextFullScan is when a poll scans everything again, in case a notification was lost.
@@ -129,21 +131,9 @@ func (w *watch) hear(now time.Time) {
 	}
 }
 
-// TakeEdits implements [session.Watch].
-func (w *watch) TakeEdits() observe.Edits {
-	now := time.Now()
-	w.hear(now)
-	if due, isDue := w.pending.due(time.Time{}); !isDue || due.After(now) {
-		return observe.Edits{}
-	}
-	taken := w.pending.take(false, now)
-	maps.Copy(w.takenEarly, taken)
-	delete(taken, ".")
-	return observe.Edits{Paths: taken, MayBeMoves: w.takenEarly["."] || w.deletions.areHeld || len(w.deletions.heard) > 0}
-}
-
 func (w *watch) sync(ctx context.Context, isPoll bool) (session.Outcomes, error) {
-	maps.Copy(w.changed, w.pending.take(isPoll, time.Now()))
+	w.notOffered = w.pending.take(isPoll, time.Now())
+	maps.Copy(w.changed, w.notOffered)
 	if w.deletions.areHeld || (isPoll && (time.Now().After(w.nextFullScan) || w.isBlind())) {
 		w.changed["."] = true
 	}

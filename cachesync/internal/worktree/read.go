@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -129,6 +130,19 @@ func trustedStamp(info fs.FileInfo, read time.Time) string {
 func SameInode(a, b string) bool {
 	inode := func(stamp string) string { return stamp[strings.LastIndex(stamp, ":")+1:] }
 	return a != "" && inode(a) == inode(b)
+}
+
+// IsUnwritten reports whether two stamps differ at most in the change time, or are both empty. That
+// time also moves when a pull links a file into the trash, and then cannot replace it.
+func IsUnwritten(before, after string) bool {
+	withoutChangeTime := func(stamp string) []string {
+		parts := strings.Split(stamp, ":")
+		if len(parts) > 2 {
+			parts[2] = ""
+		}
+		return parts
+	}
+	return slices.Equal(withoutChangeTime(before), withoutChangeTime(after))
 }
 
 // SizeIn returns the size of the file that a stamp was taken of, unless the stamp is empty.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"os"
 	"path"
 	"strings"
 	"sync"
@@ -217,6 +218,9 @@ func (s *Staged) finish(batches *disk.Batches) error {
 
 func (s *Staged) rename(to string) error {
 	err := s.root.Rename(s.name, to)
+	if failed, ok := errors.AsType[*os.LinkError](err); ok { // with the random name, a watch would report it anew each time
+		return &fs.PathError{Op: "replace", Path: to, Err: failed.Err}
+	}
 	if err == nil {
 		s.name = ""
 	}

@@ -120,7 +120,7 @@ var missingFlushes = []bug{
 	{"no flush of a copy in the trash", treeFolder + "trash.go",
 		"errors.Join(s.takeAccessOf(info), s.finish(nil))", "s.takeAccessOf(info)", syncPowerCuts, "neither the directory nor the trash"},
 	{"no flush of a table's name", stateFolder + "tablefile.go",
-		"disk.Flush(s.root, paths.StateFolder)", "error(nil)", syncRule("TestAPowerCutWhileATable"), "table of files is missing"},
+		"err := disk.Flush(s.root, paths.StateFolder)", "err := error(nil)", syncRule("TestAPowerCutWhileATable"), "that it names is missing"},
 	{"no flush of the executable bit", treeFolder + "executable.go",
 		"return t.FlushFile(path)", "return nil", syncPowerCuts, "Should be zero"},
 	{"no flush of an object that a repair keeps", treeFolder + "trash.go",
