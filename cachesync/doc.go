@@ -174,8 +174,7 @@
 //     with [Config.Checksum], and if the old one goes from a disk that has no links or no room.
 //   - An emptied shard stays in the index's folder. A pull lists at most 100 of those, and 50 more
 //     for each shard in use. With more than that, it asks for each shard in use by name.
-//   - A first pull fetches small files into memory while it is still reading the index. It writes
-//     nothing until all of the index has proved sound.
+//   - A pull writes nothing until all that it needs of the index has proved sound.
 //   - On Linux 5.8 or later, with ext4, XFS or Btrfs, many files are flushed to the disk in one
 //     call. If other programs' writes make that slow, the sync goes back to flushing file by
 //     file.

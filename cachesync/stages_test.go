@@ -77,30 +77,22 @@ func TestAPushInStagesStoppedAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 	})
 }
 
-func TestAPullStartsOnFilesWhileItReadsTheIndexAndWritesNoneUntilThatIsSound(t *testing.T) {
+func TestAPullWritesNoFileUntilTheIndexHasProvedSound(t *testing.T) {
 	t.Parallel()
-	for _, sound := range []bool{true, false} {
-		synctest.Test(t, func(t *testing.T) {
-			site, all := rig.New(t, rig.Memory), files{"quick/new": "1", "slow/new": "2"}
-			a, b := memoryPair(t, site, files{"quick/deleted": "0"})
-			a.remove("quick").write(all).push()
-			if !sound {
-				site.Plant(t, "infra/_index/slow.json", "{")
-			}
-			handle := slowly(t, site, time.Millisecond)
-			handle.Inject(faultstore.Rule{Key: "slow.json", Fault: func(ctx context.Context, _ faultstore.Request, send func(context.Context) error) error {
-				time.Sleep(time.Second)
-				assert.Equal(t, 1, countRequests(handle, "quick/new"))
-				return send(ctx)
-			}})
-			_, err := b.over(handle.Datastore).Pull(t.Context(), plainly)
-			if require.Equal(t, sound, err == nil, err); !sound {
-				all = files{"quick/deleted": "0"}
-			}
-			require.Equal(t, all, b.files())
-			require.Equal(t, 1, countRequests(handle, "quick/new"))
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		site := rig.New(t, rig.Memory)
+		a, b := memoryPair(t, site, files{"quick/deleted": "0"})
+		a.remove("quick").write(files{"quick/new": "1", "slow/new": "2"}).push()
+		site.Plant(t, "infra/_index/slow.json", "{")
+		handle := slowly(t, site, time.Millisecond)
+		handle.Inject(faultstore.Rule{Key: "slow.json", Fault: func(ctx context.Context, _ faultstore.Request, send func(context.Context) error) error {
+			time.Sleep(time.Second)
+			return send(ctx)
+		}})
+		_, err := b.over(handle.Datastore).Pull(t.Context(), plainly)
+		require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
+		require.Equal(t, files{"quick/deleted": "0"}, b.files())
+	})
 }
 
 func TestTheFirstPushAfterAPullReadsNoFile(t *testing.T) {

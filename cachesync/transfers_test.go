@@ -58,7 +58,7 @@ func TestASyncOnASlowLineSendsLittleTwiceAndKeepsTheLease(t *testing.T) {
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, hold.Release(t.Context())) }()
 
-		spread := files{} // over many shards, so that a pull also fetches early
+		spread := files{} // over many shards
 		for path, data := range filesOfSize("d", count, size) {
 			spread[path[len("d/"):]+"/f"] = data
 		}

@@ -40,14 +40,10 @@ func (r *run) download(ctx context.Context, j *job) (err error) {
 			return onDiskShortOf(shortfall, err)
 		}
 	}
-	fetched := j.Judged
-	if fetched == nil {
-		fetched = r.seen.TakeEarly(j.Path, j.Entry)
-	}
 	var object remote.Object
-	if fetched != nil {
-		object = fetched.Object
-		_, err = j.staged.Write(fetched.Data)
+	if j.Judged != nil {
+		object = j.Judged.Object
+		_, err = j.staged.Write(j.Judged.Data)
 	} else if object, err = r.copyFromSource(ctx, j); err == nil && !object.Exists() {
 		object, err = r.seen.Bucket.ForFile(j.Size()).Download(ctx, j.Path, j.Entry, remote.Destination{File: j.staged, InOrder: &j.progress, Reset: j.staged.Reset})
 	}

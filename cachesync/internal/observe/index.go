@@ -30,7 +30,6 @@ func (o *Observation) IsRecalled() bool { return o.Index != nil && o.Index.IsRec
 
 // ListAgain replaces a snapshot that was recalled.
 func (o *Observation) ListAgain(ctx context.Context) error {
-	o.Close()
 	o.Memory.index.ListNextTime()
 	*o = *o.newObservation(o.Snapshot.Request)
 	return o.readNews(ctx)
@@ -46,9 +45,7 @@ func (o *Observation) compareWithIndex(ctx context.Context) (err error) {
 	if o.Memory != nil {
 		last.Recollection = &o.Memory.index
 	}
-	o.early = newEarlyFetch(ctx, o.Observer, s.Request)
-	o.Index, o.News, err = o.Bucket.ReadNews(ctx, last, o.early.offer)
-	o.early.startNoMore()
+	o.Index, o.News, err = o.Bucket.ReadNews(ctx, last)
 	if err != nil || o.Index.Kind() == index.KindNone {
 		return err
 	}
@@ -99,7 +96,7 @@ func (o *Observation) newRebuilds(shards []string) map[string]string {
 func (o *Observation) readAllEntries(ctx context.Context) (err error) {
 	last := o.LastSeen()
 	last.CaughtUp = nil // so that every shard is read
-	if o.Index, o.News, err = o.Bucket.ReadNews(ctx, last, nil); err != nil || o.Index.Kind() == index.KindNone {
+	if o.Index, o.News, err = o.Bucket.ReadNews(ctx, last); err != nil || o.Index.Kind() == index.KindNone {
 		return err
 	}
 	entries := entriesOf(o.News)

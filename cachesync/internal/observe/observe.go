@@ -79,7 +79,7 @@ func (NoWatch) RulesToGoBy(_ string, read ignore.Rules, _ FileState) (ignore.Rul
 	return read, false
 }
 
-// Observation is a snapshot, together with the index that it was read from. Close it at the end.
+// Observation is a snapshot, together with the index that it was read from.
 type Observation struct {
 	*Observer
 	Snapshot plan.Snapshot
@@ -91,7 +91,6 @@ type Observation struct {
 	ScanBegan time.Time
 
 	stamps map[string]string // of each regular file that a scan met
-	early  *earlyFetch
 }
 
 func (o *Observer) newObservation(r plan.Request) *Observation {
@@ -118,7 +117,6 @@ func (o *Observer) Observe(ctx context.Context, r plan.Request) (*Observation, e
 		err = seen.survey(ctx)
 	}
 	if err != nil {
-		seen.Close()
 		return nil, err
 	}
 	for _, name := range r.Selected {

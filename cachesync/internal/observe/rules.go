@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/bucketplane/bucketplane/cachesync/internal/ignore"
 	"github.com/bucketplane/bucketplane/cachesync/internal/paths"
 	"github.com/bucketplane/bucketplane/cachesync/internal/plan"
+	"github.com/bucketplane/bucketplane/cachesync/internal/remote"
 	"github.com/bucketplane/bucketplane/cachesync/internal/sentinel"
 	"github.com/bucketplane/bucketplane/cachesync/internal/worktree"
 	"github.com/bucketplane/bucketplane/internal/disk"
@@ -175,8 +177,8 @@ func (o *Observation) fetchRules(ctx context.Context, name string) (err error) {
 }
 
 func (o *Observation) downloadRules(ctx context.Context, name string, entry index.Entry, into *plan.Fetched) (err error) {
-	file := &earlyFile{entry: index.Entry{Size: ignore.MostBytes}}
-	into.Object, err = o.Bucket.Download(ctx, name, entry, file.destination())
+	var file rulesBuffer
+	into.Object, err = o.Bucket.Download(ctx, name, entry, remote.Destination{InOrder: &file, Reset: file.reset})
 	into.Data = file.data.Bytes()
 	if errors.Is(err, io.ErrShortWrite) {
 		into.Err = errTooLong
@@ -186,6 +188,21 @@ func (o *Observation) downloadRules(ctx context.Context, name string, entry inde
 		into.Err, err = o.classify(ctx, err)
 	}
 	return err
+}
+
+// rulesBuffer takes the download of an ignore file, unless that is too long.
+type rulesBuffer struct{ data bytes.Buffer }
+
+func (b *rulesBuffer) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > ignore.MostBytes {
+		return 0, io.ErrShortWrite
+	}
+	return b.data.Write(p)
+}
+
+func (b *rulesBuffer) reset() error {
+	b.data.Reset()
+	return nil
 }
 
 // findExposed returns a file that was never synced, and that a folder's rules ignore now, and its next ones do not.

@@ -51,7 +51,7 @@ type Index struct {
 // format is all that differs between a sharded index and a legacy one.
 type format interface {
 	// readNews returns the documents that may hold something that the last sync did not see.
-	readNews(ctx context.Context, early func(Document)) (News, error)
+	readNews(ctx context.Context) (News, error)
 	// readFor reads all that entry and loaded need for a push of the targets.
 	readFor(ctx context.Context, targets []Target) error
 	entry(t Target) index.Entry
@@ -119,9 +119,8 @@ type News struct {
 }
 
 // ReadNews opens the index for a pull, and reads all of it that may have changed. Before
-// acting on that, call [Index.ConfirmIdentity]. early, if set, is given each shard that
-// arrives while others are still awaited, one at a time.
-func (b *Bucket) ReadNews(ctx context.Context, last LastSeen, early func(Document)) (*Index, News, error) {
+// acting on that, call [Index.ConfirmIdentity].
+func (b *Bucket) ReadNews(ctx context.Context, last LastSeen) (*Index, News, error) {
 	x := b.newIndex(last)
 	list := func() (err error) {
 		x.listing, err = x.listForPull(ctx)
@@ -146,7 +145,7 @@ func (b *Bucket) ReadNews(ctx context.Context, last LastSeen, early func(Documen
 	}
 	var news News
 	err = parallel.Together(
-		func() (err error) { news, err = x.format().readNews(ctx, early); return err },
+		func() (err error) { news, err = x.format().readNews(ctx); return err },
 		func() error {
 			if last.Kind != index.KindNone || x.kind() != index.KindSharded {
 				return nil
@@ -177,7 +176,7 @@ func (b *Bucket) OpenForPush(ctx context.Context, last LastSeen, targets []Targe
 			if last.Kind != index.KindSharded {
 				return nil
 			}
-			return sharded{x}.read(ctx, shardsFor(targets, func(name string) bool { return last.CaughtUp[name] != "" }), nil, nil)
+			return sharded{x}.read(ctx, shardsFor(targets, func(name string) bool { return last.CaughtUp[name] != "" }), nil)
 		})
 	switch {
 	case err != nil:

@@ -15,7 +15,7 @@ import (
 // legacy is the format whose truth is one document, which opening the index has read.
 type legacy struct{ *Index }
 
-func (x legacy) readNews(context.Context, func(Document)) (News, error) {
+func (x legacy) readNews(context.Context) (News, error) {
 	return News{Documents: map[string]Document{"": x.legacy}}, nil
 }
 

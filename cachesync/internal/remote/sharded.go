@@ -20,7 +20,7 @@ type sharded struct{ *Index }
 
 // readNews goes by the shards' versions, and not by commitSeq, which a pusher that died
 // never advanced.
-func (x sharded) readNews(ctx context.Context, early func(Document)) (News, error) {
+func (x sharded) readNews(ctx context.Context) (News, error) {
 	news := News{Documents: x.shards, Unchanged: map[string]bool{}}
 	if x.kind() == index.KindNone {
 		return news, nil
@@ -33,7 +33,7 @@ func (x sharded) readNews(ctx context.Context, early func(Document)) (News, erro
 			changed = append(changed, name)
 		}
 	}
-	return news, x.read(ctx, changed, x.meta.Partitions, early)
+	return news, x.read(ctx, changed, x.meta.Partitions)
 }
 
 // readFor reads a shard again if it was missing and is listed: a peer may have committed
@@ -45,13 +45,12 @@ func (x sharded) readFor(ctx context.Context, targets []Target) error {
 	return x.read(ctx, slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		shard, read := x.shards[name]
 		return read && (shard.Version != "" || !listed[name])
-	}), listed, nil)
+	}), listed)
 }
 
 // read reads shards side by side. Those that are listed must exist.
-func (x sharded) read(ctx context.Context, names []string, listed map[string]bool, early func(Document)) error {
+func (x sharded) read(ctx context.Context, names []string, listed map[string]bool) error {
 	var mu sync.Mutex
-	awaited := len(names)
 	return parallel.Each(ctx, x.bucket.config.Concurrency, names, func(ctx context.Context, name string) error {
 		shard, err := x.bucket.readDocument(ctx, index.ShardKey(name))
 		if err == nil && shard.Version == "" && listed[name] {
@@ -60,9 +59,6 @@ func (x sharded) read(ctx context.Context, names []string, listed map[string]boo
 		mu.Lock()
 		defer mu.Unlock()
 		x.shards[name] = shard
-		if awaited--; awaited > 0 && early != nil && err == nil {
-			early(shard)
-		}
 		return err
 	})
 }

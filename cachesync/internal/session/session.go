@@ -165,7 +165,6 @@ func (s *session) carryOut(ctx context.Context, goal plan.Goal) (plan.Plan, erro
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	defer seen.Close()
 	return s.planAndApply(ctx, seen)
 }
 
@@ -200,7 +199,6 @@ func (s *session) pullThenPush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer news.Close()
 	if len(news.Snapshot.Changes) > 0 && !s.task.forStatus && !s.IsMissing() {
 		if err := s.checkPush(ctx, news); err != nil {
 			return err
