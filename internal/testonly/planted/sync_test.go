@@ -80,7 +80,7 @@ var syncBugs = []bug{
 	{"an open database is pulled", treeFolder + "tree.go",
 		"return t.root.HasRangeLock(path)", "return false", syncSimulation, "open database was changed"},
 	{"other rules are installed than were judged", applyFolder + "download.go",
-		"fetched := j.Judged", "var fetched *plan.Fetched", syncRule("TestOnlyTheRulesThatWereJudged"), "infra/.env"},
+		"if j.Judged != nil {", "if false {", syncRule("TestOnlyTheRulesThatWereJudged"), "infra/.env"},
 	{"a repair does not wait for a push", planFolder + "plan.go",
 		"holdFreshDamage, ", "", syncRule("TestARepairLeavesAPeersDeletion"), "docs/000"},
 	{"the amendments of an older state count", stateFolder + "amendments.go",
