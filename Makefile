@@ -95,6 +95,10 @@ planted: $(MINISTACK)/installed
 mutate:
 	go run ./internal/testonly/mutate $(MUTATE)
 
+# A small sample in one package, such as mutate-lease. One survivor weighs more in it.
+mutate-%:
+	go run ./internal/testonly/mutate -count 30 -least 80 ./$*
+
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)
 
