@@ -114,9 +114,10 @@
 //     again until its file, its entry, its lock or another file of its database changes, or until a
 //     pause has passed. The pauses double from a few seconds to 15 minutes.
 //   - During a long upload or download, edits and new files of up to 1 MiB are pushed beside it, if
-//     the system notifies them, and are in that sync's result. Deletions, ignore files and databases with sidecars
-//     wait for its end, and so do the peers' changes. New files wait too once a synced file has
-//     gone, since they may have been moved. Everything does once the ignore rules have changed.
+//     the system notifies them, and are in that sync's result. Deletions, ignore files and databases
+//     with sidecars wait for its end, and so do the peers' changes. New files wait too once a synced
+//     file has gone, since they may have been moved. Everything does once the ignore rules have
+//     changed.
 //   - A path that seems to need repair is reported only after a minute, since a peer may be in
 //     mid-push.
 //   - While the directory is unmounted or missing, each sync fails, and writes nothing.
