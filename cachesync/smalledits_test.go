@@ -103,6 +103,21 @@ func TestAPullsOwnDeletionsHoldNoNewFileBack(t *testing.T) {
 	})
 }
 
+func TestAFolderThatIsRenamedWhileAPullDeletesInItIsStillMoved(t *testing.T) {
+	underWatch(t, numbered("docs", 3), roomy, func(t *testing.T, w *watched) {
+		w.peer.remove("docs/000")
+		w.beginSlowDownload(nil)
+		w.rename("docs", "papers")
+		w.notify(notify.Event{Path: "docs", Removed: true})
+		w.notify(notify.Event{Path: "papers"})
+		wait(poll)
+		require.NotContains(t, w.site.Keys(t), "infra/papers/001", "it went as a new file, so its old name will count as lost")
+		wait(5 * time.Minute)
+		require.Contains(t, w.site.Keys(t), "infra/papers/001")
+		require.NotContains(t, w.site.Keys(t), "infra/docs/001")
+	})
+}
+
 func TestEditsThatWentBesideAnUploadAreInItsResultAndTheUploadIsNotRepeated(t *testing.T) {
 	underWatch(t, files{"notes": "0"}, roomy, func(t *testing.T, w *watched) {
 		w.beginSlowUpload(files{"notes": "1"})

@@ -2,6 +2,7 @@ package cachesync_test
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -188,6 +189,51 @@ func TestAPathThatRestsInTheJournalStaysThereForNothing(t *testing.T) {
 }
 
 // A write through a memory map leaves a file's times alone.
+// lookedAtDisk tells of each look at a path, once that is over.
+type lookedAtDisk struct {
+	disk.FS
+	afterLook func(name string)
+}
+
+func (d lookedAtDisk) Confine(dir string) (disk.FS, error) {
+	root, err := d.FS.Confine(dir)
+	return lookedAtDisk{root, d.afterLook}, err
+}
+
+func (d lookedAtDisk) Lstat(name string) (fs.FileInfo, error) {
+	defer d.afterLook(name)
+	return d.FS.Lstat(name)
+}
+
+func TestAFileInTheJournalThatMovesDuringAScanKeepsItsOldNameUntilTheNewIsSent(t *testing.T) {
+	t.Parallel()
+	for looksBeforeMove := int32(1); looksBeforeMove <= 2; looksBeforeMove++ {
+		synctest.Test(t, func(t *testing.T) {
+			site := rig.New(t, rig.Memory)
+			_, c := memoryPair(t, site, files{"f": "0", "others/g": "0"})
+			var looksLeft atomic.Int32
+			c.disk = lookedAtDisk{c.disk, func(name string) {
+				if name == "f" && looksLeft.Add(-1) == 0 {
+					c.rename("f", "moved")
+				}
+			}}
+			w := startWatch(t, site, c, roomy)
+			defer w.end()
+			allow := w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "_index/_root.json", Fault: faultstore.Deny()})
+			w.edit(files{"f": "1"})
+			wait(time.Second)
+			allow()
+
+			w.handle.Inject(faultstore.Rule{Op: faultstore.Write, Key: "infra/moved", Fault: faultstore.Deny()})
+			looksLeft.Store(looksBeforeMove)
+			w.edit(files{"others/g": "1"})
+			wait(time.Minute)
+			require.Contains(t, w.files(), "moved")
+			require.Contains(t, site.Keys(t), "infra/f", "the bucket has neither name")
+		})
+	}
+}
+
 func TestWhatAWatchRemembersOfAStuckFileNeverLetsItBeReplaced(t *testing.T) {
 	underWatch(t, files{"app.db": database("0")}, roomy, func(t *testing.T, w *watched) {
 		w.memory.LockRange(w.path("app.db"), true)

@@ -57,7 +57,7 @@ type run struct {
 	// stateLock is held by whoever uses the state during the transfers. That lasts for several
 	// requests, and a mutex would keep a test's fake time from passing meanwhile.
 	stateLock chan struct{}
-	// mayHaveEmptied are the folders of the files that a pull has deleted.
+	// mayHaveEmptied are the folders that a pull may remove, with their last synced file.
 	mayHaveEmptied paths.Set
 	// gaveWay says that another push has run beside the transfers.
 	gaveWay bool

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,12 +27,7 @@ func (r *run) beginMeanwhile(ctx context.Context) (end func()) {
 	if r.Meanwhile == nil || r.lacksTemp {
 		return func() {}
 	}
-	r.mayHaveEmptied = paths.Set{}
-	for _, j := range r.jobs {
-		if j.Action == plan.DeleteFile {
-			maps.Copy(r.mayHaveEmptied, paths.SetOf(slices.Collect(paths.Parents(j.Path))))
-		}
-	}
+	r.mayHaveEmptied = r.foldersLeftWithoutFiles()
 	ended := make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -50,6 +44,28 @@ func (r *run) beginMeanwhile(ctx context.Context) (end func()) {
 		close(ended)
 		running.Wait()
 	}
+}
+
+// foldersLeftWithoutFiles returns those from which the run deletes every synced file.
+func (r *run) foldersLeftWithoutFiles() paths.Set {
+	deleted := paths.Set{}
+	for _, j := range r.jobs {
+		if j.Action == plan.DeleteFile {
+			deleted[j.Path] = true
+		}
+	}
+	folders := paths.FoldersOf(maps.Keys(deleted))
+	for path := range r.State.Files.Paths() {
+		if len(folders) == 0 {
+			break
+		}
+		for folder := range paths.Parents(path) {
+			if !deleted[path] {
+				delete(folders, folder)
+			}
+		}
+	}
+	return folders
 }
 
 func (r *run) lockState() (unlock func()) {

@@ -17,10 +17,15 @@ import (
 // scan finds how the directory may differ from the state. It makes no request, and reads no file
 // but those with ignore rules.
 func (o *Observation) scan(ctx context.Context) error {
+	return o.scanOnly(ctx, o.scope())
+}
+
+// scanOnly takes nil for the whole directory.
+func (o *Observation) scanOnly(ctx context.Context, only paths.Set) error {
 	s := &o.Snapshot
+	s.Changes = nil
 	s.Hidden = map[string]error{}
 	o.stamps = map[string]string{}
-	only := o.scope()
 	if only == nil {
 		o.Log.DebugContext(ctx, "scanning the directory")
 		o.ScanBegan = time.Now()
@@ -29,6 +34,9 @@ func (o *Observation) scan(ctx context.Context) error {
 		return err
 	}
 	for path := range o.State.Journal {
+		if o.stamps[path] == "" && only != nil { // only a full scan may take it for deleted
+			return o.scanOnly(ctx, nil)
+		}
 		if o.stamps[path] == "" || o.Rules.InForce.Ignores(path, false) {
 			o.add(path)
 		}
@@ -51,9 +59,6 @@ func (o *Observation) scope() paths.Set {
 	}
 	heard = maps.Clone(heard)
 	for path := range o.State.Journal {
-		if !o.Tree.HasFile(path) {
-			return nil
-		}
 		heard[path] = true
 	}
 	only := paths.Set{}

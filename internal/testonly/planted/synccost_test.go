@@ -38,6 +38,10 @@ var shortcutBugs = []bug{
 		"case j.isFinished:", "case false:", syncRule("TestAnEditThatFailsBeside"), "Not equal"},
 	{"an edit beside a download drops the pull log", applyFolder + "directory.go",
 		"d.store.SaveKeepingLog(d.State)", "d.store.Save(d.State)", syncRule("TestAPowerCutBeside"), "Error"},
+	{"a folder's move is taken for a pull's own deletion", applyFolder + "meanwhile.go",
+		"if !deleted[path] {", "if false {", syncRule("TestAFolderThatIsRenamedWhile"), "count as lost"},
+	{"a partial scan deletes a file of the journal", observeFolder + "scan.go",
+		" && only != nil {", " && false {", syncRule("TestAFileInTheJournalThatMoves"), "neither name"},
 	{"a damaged table is taken as it is", stateFolder + "tablefile.go",
 		"sum.Sum32() != file.CRC32C", "false", syncRule("TestAStateWhoseTable"), "empty"},
 }
