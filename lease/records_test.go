@@ -45,3 +45,11 @@ func FuzzRecords(f *testing.F) {
 		require.False(t, v.expired(trustingAges), "no bytes make a fresh record count as expired")
 	})
 }
+
+func TestAnUnreadableFenceIsNotAgedByAnOlderHeartbeat(t *testing.T) {
+	now := time.Now()
+	fence := controlplane.Record{Data: []byte("{"), Age: time.Second}
+	heartbeat := controlplane.Record{Data: []byte(`{"fence":7,"nonce":"earlier"}`), Age: time.Hour}
+	v := judge(reading{7, fence, heartbeat, now, now}, sighting{}, defaultTTL)
+	require.False(t, v.expired(trustingAges))
+}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -103,6 +104,21 @@ func TestABatchFillsOneAppendAndALargeCommandGoesAlone(t *testing.T) {
 		require.Len(t, b.send, want, queue)
 		require.Equal(t, proposals, append(b.send, b.wait...), queue)
 	}
+}
+
+func TestADuplicateOfAKeyInTheBatchWaitsAndWhatFollowsItGoes(t *testing.T) {
+	key := digestOf([]byte("k"))
+	first, duplicate, other := &proposal{key: &key, command: []byte("a")}, &proposal{key: &key, command: []byte("b")}, &proposal{command: []byte("c")}
+	b := nextBatch([]*proposal{first, duplicate, other}, &keyTable{}, limits{piece: 4, batch: 1000})
+	require.Equal(t, []*proposal{first, other}, b.send)
+	require.Equal(t, []*proposal{duplicate}, b.wait)
+}
+
+func TestASnapshotsSizeIsThatOfAllItsReads(t *testing.T) {
+	snapshot := &watchedReader{reader: iotest.OneByteReader(strings.NewReader("state"))}
+	_, err := io.ReadAll(snapshot)
+	require.NoError(t, err)
+	require.EqualValues(t, len("state"), snapshot.size)
 }
 
 func TestASnapshotIsDueByItsSizeOrByTheTimeToReplay(t *testing.T) {

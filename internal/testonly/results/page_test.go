@@ -26,3 +26,8 @@ func TestARunReplacesOnlyItsOwnSections(t *testing.T) {
 	require.ErrorContains(t, p.takeIn("planted", "abc\nPASS\n"), "no figures")
 	require.ErrorContains(t, p.takeIn("bench", "abc\nPASS\n"), "no table")
 }
+
+func TestAControlsTotalsStandUnderItsName(t *testing.T) {
+	output := "=== RUN   TestReal\n    a.go:1: in all: \n        0 lost\n=== RUN   TestControl/one\n=== NAME  TestControl\n    a.go:1: in all: \n        7 lost\n"
+	require.Equal(t, "```text\nTestReal\nin all:\n0 lost\n\nTestControl\nin all:\n7 lost\n```", totals(output))
+}

@@ -27,8 +27,8 @@ var summaries = map[string]func(output string) string{
 var (
 	testLine  = regexp.MustCompile(`(?m)^(=== |\s*--- |\s+\w+\.go:\d+: |PASS$|ok\s).*\n`)
 	countLine = regexp.MustCompile(`(?m)^\s+\w+\.go:\d+: (.+): (\d+)$`)
-	// A total may go on in lines that are indented further.
-	totalLines = regexp.MustCompile(`(?m)^ {4}\w+\.go:\d+: ((?:seed \d|in all:|\d+ leaders).*(?:\n {8}.*)*)`)
+	// This finds the name of a test, or a total, which may go on in lines that are indented further.
+	totalLines = regexp.MustCompile(`(?m)^=== \w+ +(\w+)|^ {4}\w+\.go:\d+: ((?:seed \d|in all:|\d+ leaders).*(?:\n {8}.*)*)`)
 	catchLine  = regexp.MustCompile(`(?m): caught by (the .+)$`)
 	fuzzLine   = regexp.MustCompile(`(?m)^== \S+ (\w+)$|execs: (\d+)`)
 )
@@ -49,10 +49,20 @@ func counts(output string) string {
 	return strings.TrimSpace(text.String())
 }
 
+// totals puts each under the name of its test, which tells a control from the real thing.
 func totals(output string) string {
 	var lines []string
+	var running, named string
 	for _, found := range totalLines.FindAllStringSubmatch(output, -1) {
-		lines = append(lines, strings.ReplaceAll(found[1], "\n        ", "\n"))
+		if found[1] != "" {
+			running = found[1]
+			continue
+		}
+		if named != running {
+			named = running
+			lines = append(lines, "\n"+named)
+		}
+		lines = append(lines, strings.NewReplacer(" \n        ", "\n", "\n        ", "\n").Replace(found[2]))
 	}
 	return block(lines)
 }
