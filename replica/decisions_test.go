@@ -193,3 +193,14 @@ func FuzzEntryAndSnapshot(f *testing.F) {
 		}
 	})
 }
+
+func TestTheLagIsThatOfTheSlowestEntrySinceTheLastReport(t *testing.T) {
+	sent := time.UnixMilli(1_000_000)
+	var l lag
+	l.beginApplying(sent.UnixMilli())
+	l.endApplying(sent.Add(3 * time.Second))
+	l.beginApplying(0) // an entry that does not say when it was sent
+	l.endApplying(sent.Add(time.Minute))
+	require.Equal(t, 3*time.Second, l.take(sent.Add(time.Hour)))
+	require.Zero(t, l.take(sent.Add(time.Hour)))
+}
