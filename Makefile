@@ -95,9 +95,9 @@ planted: $(MINISTACK)/installed
 mutate:
 	go run ./internal/testonly/mutate $(MUTATE)
 
-# A small sample in one package, such as mutate-lease. One survivor weighs more in it.
+# A small sample in one package and its internal ones, such as mutate-lease. One survivor weighs more in it.
 mutate-%:
-	go run ./internal/testonly/mutate -count 30 -least 80 ./$*
+	go run ./internal/testonly/mutate -count 30 -least 80 -tests ./$* ./$* $(addprefix ./,$(wildcard $*/internal/*))
 
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)
