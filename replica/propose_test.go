@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -97,11 +98,20 @@ func TestAFailedWriteGetsItsTrueAnswerAndIsAppliedOnce(t *testing.T) {
 	}
 }
 
+func (h *host) loseWritesAfterOneThatLandsLate(by time.Duration) (heal func()) {
+	var hasBegun atomic.Bool
+	return h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Fault: func(ctx context.Context, r faultstore.Request, send func(context.Context) error) error {
+		if hasBegun.Swap(true) {
+			return faultstore.LoseRequest()(ctx, r, send)
+		}
+		return faultstore.LandLate(by)(ctx, r, send)
+	}})
+}
+
 func TestAFailedWriteIsNotJudgedWhileTheLogCannotBeOpened(t *testing.T) {
 	simulated(t, func(w *world) {
 		h := w.leader("a:1")
-		h.link.Inject(faultstore.Rule{Op: faultstore.Write, Key: slots, Times: 1, Fault: faultstore.LandLate(5 * time.Second)})
-		heal := h.cutOff(faultstore.Write, slots)
+		heal := h.loseWritesAfterOneThatLandsLate(5 * time.Second)
 		time.AfterFunc(20*time.Second, heal) // by when the lease has been given up
 		result, err := h.Propose(w.patient(), []byte("late"))
 		require.NoError(w, err)
@@ -133,6 +143,24 @@ func TestALeaderThatWasReplacedLearnsWhatBecameOfItsCommands(t *testing.T) {
 		require.ErrorIs(w, refused.err, replica.ErrNotLeader)
 		require.NotErrorIs(w, refused.err, controlplane.ErrOutcomeUnknown)
 		old.requireSentence("landed next")
+	})
+}
+
+func TestALeaderThatIsFencedAfterAFailedWriteReadsTheLogBeforeItAnswers(t *testing.T) {
+	simulated(t, func(w *world) {
+		old := w.leader("old:1")
+		letWrite := old.loseWritesAfterOneThatLandsLate(6 * time.Second)
+		landed := old.beginSaying("landed")
+		time.Sleep(5 * time.Second) // by when the append has failed
+		letReadItsSlot := old.cutOff(faultstore.Read, "/002")
+		time.Sleep(15 * time.Second)
+		next := w.leader("next:1")
+		next.say("next")
+		next.requireSentence("landed next")
+		letWrite()
+		time.Sleep(10 * time.Second)
+		letReadItsSlot()
+		require.Equal(w, outcome{text: "landed"}, <-landed, "it had landed")
 	})
 }
 

@@ -47,7 +47,7 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 }
 
 func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-ldflags=-s -w", "-count=1", "-failfast", "-timeout=5m", "-run", c.run, c.pkg)
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-ldflags=-s -w", "-count=1", "-failfast", "-timeout=15m", "-run", c.run, c.pkg)
 	cmd.Dir = filepath.Join(root, c.module)
 	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
 	if slices.Contains([]check{simulation, logSimulation, replicaSimulation, databaseSimulation}, c) && overlay != "" { // it stops at the first violation

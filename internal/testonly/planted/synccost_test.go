@@ -9,7 +9,7 @@ var shortcutBugs = []bug{
 	{"a stuck path is never tried again", observeFolder + "stuck.go",
 		"time.Now().Before(group.retryAt)", "true", syncRule("TestWhatWasRefusedGoes"), "Not equal"},
 	{"a stuck path rests although it has changed", observeFolder + "stuck.go",
-		" || group.circumstances != o.circumstancesOf(name)", "", syncRule("TestAStuckPath"), "unexpected error"},
+		"group.circumstances != o.circumstancesOf(name)", `name == ""`, syncRule("TestAStuckPath"), "unexpected error"},
 	{"a watch lists at each poll", remoteFolder + "listing.go",
 		"time.Since(r.listedAt) < listingLasts", "false", syncRule("TestAnIdleWatch"), "0.84"},
 	{"a watch never looks for a push that died", remoteFolder + "listing.go",
