@@ -4,6 +4,7 @@ package planted
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,7 +48,9 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 }
 
 func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-ldflags=-s -w", "-count=1", "-failfast", "-timeout=15m", "-run", c.run, c.pkg)
+	// One bug fails several of the power-cut tests, and the first to fail may not be the one that it names.
+	failFast := fmt.Sprint("-failfast=", c != syncPowerCuts && c != storePowerCuts)
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-ldflags=-s -w", "-count=1", failFast, "-timeout=15m", "-run", c.run, c.pkg)
 	cmd.Dir = filepath.Join(root, c.module)
 	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
 	if slices.Contains([]check{simulation, logSimulation, replicaSimulation, databaseSimulation}, c) && overlay != "" { // it stops at the first violation
