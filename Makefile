@@ -80,8 +80,9 @@ torture: race simulation histories story kvstory dbstory planted fuzz
 
 simulation: $(SIMULATIONS)
 
+# The heap's profile grows with the seeds, and would take most of each garbage collection.
 $(SIMULATIONS): simulation-%:
-	BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 180m -v -run '^(TestSimulation|TestGeneratedSQL.*)$$' ./$*
+	GODEBUG=memprofilerate=0 BUCKETPLANE_TORTURE=1 go test -count=1 -timeout 180m -v -run '^(TestSimulation|TestGeneratedSQL.*)$$' ./$*
 
 kvstory: $(MINISTACK)/installed
 	go -C $(LAB) test -count=1 -timeout 60m -v -tags kvstory ./kvstory
