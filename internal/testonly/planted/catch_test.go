@@ -48,8 +48,9 @@ func TestEveryPlantedBugIsCaught(t *testing.T) {
 }
 
 func (c check) execute(t *testing.T, overlay string) ([]byte, error) {
-	// One bug fails several of the power-cut tests, and the first to fail may not be the one that it names.
-	failFast := fmt.Sprint("-failfast=", c != syncPowerCuts && c != storePowerCuts)
+	// One bug may fail several parallel tests, and the first to fail may not be the one that it
+	// names. So only the checks that would take long stop there.
+	failFast := fmt.Sprint("-failfast=", c.name != "regression test" && c.name != "power-cut tests")
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay="+overlay, "-vet=off", "-ldflags=-s -w", "-count=1", failFast, "-timeout=15m", "-run", c.run, c.pkg)
 	cmd.Dir = filepath.Join(root, c.module)
 	cmd.Env = append(os.Environ(), "BUCKETPLANE_TORTURE=")
