@@ -65,7 +65,7 @@ var bugs = []bug{
 	{"wall clocks decide a takeover", "lease/expiry.go",
 		"now := sighting{", "if at, err := time.Parse(time.RFC3339, record.AcquiredAt); err == nil { age = r.replied.Sub(at) }; now := sighting{", simulation, overlapped},
 	{"a hold outlasts its TTL", "lease/timing.go",
-		"time.Duration(ttl) - time.Duration(ttl)/5", "time.Duration(ttl) + time.Duration(ttl)/5", simulation, overlapped},
+		"time.Duration(ttl) - time.Duration(ttl)/5", "time.Duration(ttl) + time.Duration(ttl)/5", simulation, "was granted"},
 	{"a takeover comes a little early", "lease/expiry.go",
 		"quietSince.Add(v.ttl)", "quietSince.Add(v.ttl - v.ttl/6)", simulation, "was granted only"},
 	{"a dead holder is never taken over", "lease/expiry.go",
