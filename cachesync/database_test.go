@@ -103,13 +103,13 @@ func TestADatabaseThatChangesOnceItsUploadHasBegunIsSentAsItWas(t *testing.T) {
 	was := files{"app.db": database("1"), "app.db-wal": "1"}
 	c := newMemoryCache(t, site.Open(t)).write(was)
 	reads := 0
-	c.memory.Before = func(op, name string) {
+	c.memory.Before(func(op, name string) {
 		if op == "open" && name == "app.db-wal" { // the scan, the snapshot, and then the upload
 			if reads++; reads == 3 {
 				c.write(files{"app.db-wal": "2"})
 			}
 		}
-	}
+	})
 	c.push()
 	require.Equal(t, 3, reads)
 	requirePublished(t, site, was)

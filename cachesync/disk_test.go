@@ -115,11 +115,11 @@ func TestAFileThatVanishesAfterTheScanIsSkipped(t *testing.T) {
 	site := rig.New(t, rig.Memory)
 	c := newMemoryCache(t, site.Open(t))
 	c.write(files{"before-hashing": "1", "folder/f": "2", "before-upload": "3", "fine": "4"})
-	c.memory.Before = func(_, name string) {
+	c.memory.Before(func(_, name string) {
 		if name == "before-hashing" || name == "folder" {
 			c.remove(name)
 		}
-	}
+	})
 	require.NoError(t, c.pushWhile(site, rig.Read, "_meta.json", func() { c.remove("before-upload") }))
 	requirePublished(t, site, files{"fine": "4"})
 }
@@ -130,16 +130,16 @@ func TestALogThatOnlyGrowsIsSentAsItWasHashed(t *testing.T) {
 	log := strings.Repeat("a line\n", 100_000)
 	c := newMemoryCache(t, site.Open(t)).write(files{"log": log})
 	grown := log
-	c.memory.Before = func(op, name string) {
+	c.memory.Before(func(op, name string) {
 		if op == "read" && name == "log" {
 			grown += "another\n"
 			c.write(files{"log": grown})
 		}
-	}
+	})
 	c.push()
 	requirePublished(t, site, files{"log": log})
 
-	c.memory.Before = nil
+	c.memory.Before(nil)
 	c.push()
 	requirePublished(t, site, files{"log": grown})
 }

@@ -163,9 +163,9 @@ func TestALongTrashIsLookedThroughOnlyOnceAnHour(t *testing.T) {
 		opens := b.countOpens(".bucketplane/trash/")
 		pullAnEdit("later")
 		require.Less(t, opens.Load(), int64(5))
-		b.memory.Before = func(op, name string) { assert.NotEqual(t, ".bucketplane/trash", name, op) }
+		b.memory.Before(func(op, name string) { assert.NotEqual(t, ".bucketplane/trash", name, op) })
 		require.Zero(t, b.pull())
-		b.memory.Before = nil
+		b.memory.Before(nil)
 		pullAnEdit("at the same instant")
 		require.Equal(t, []string{"100", "later"}, b.trash()["f"][101:])
 

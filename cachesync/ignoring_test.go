@@ -30,10 +30,10 @@ func TestAnIgnoredPathIsNotWalkedSentFetchedOrTakenAsDeleted(t *testing.T) {
 		a, b := memoryPair(t, site, all)
 		b.write(files{ignoreFile: "build/\n.env\n", ".env": "secret", "build/edited": "b", "build/new": "b"}).remove("build/removed")
 		a.write(files{"build/added": "a"}).remove("build/theirs").push()
-		b.memory.Before = func(_, name string) { assert.NotContains(t, name, "build") }
+		b.memory.Before(func(_, name string) { assert.NotContains(t, name, "build") })
 
 		require.Equal(t, cachesync.SyncResult{Pushed: cachesync.Result{Copied: []string{ignoreFile}, Bytes: 12}}, b.syncBothWays())
-		b.memory.Before = nil
+		b.memory.Before(nil)
 		require.Equal(t, "0", b.files()["build/theirs"])
 		requirePublished(t, site, files{ignoreFile: "build/\n.env\n", "build/edited": "0", "build/removed": "0", "build/added": "a", "kept": "0"})
 	})
@@ -216,12 +216,12 @@ func TestRulesThatArriveDuringTheScanHoldForIt(t *testing.T) {
 	t.Parallel()
 	site := rig.New(t, rig.Memory)
 	c, _ := memoryPair(t, site, files{"seed": "0"})
-	c.memory.Before = func(_, name string) {
+	c.memory.Before(func(_, name string) {
 		if name == "." {
-			c.memory.Before = nil
+			c.memory.Before(nil)
 			c.write(files{ignoreFile: ".env\n", ".env": "secret"})
 		}
-	}
+	})
 	require.Equal(t, []string{ignoreFile}, c.push().Copied)
 }
 

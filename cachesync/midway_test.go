@@ -108,11 +108,11 @@ func TestAPullInACopiedDirectoryWritesItsStateOnce(t *testing.T) {
 	require.Contains(t, b.state(), `"directory":"`)
 	b.write(files{".bucketplane/state.json": strings.Replace(b.state(), `"directory":"`, `"directory":"another`, 1)})
 	writes := 0
-	b.memory.Before = func(op, name string) {
+	b.memory.Before(func(op, name string) {
 		if op == "open" && name == ".bucketplane/tmp/state.json" {
 			writes++
 		}
-	}
+	})
 	b.pull()
 	require.Equal(t, 1, writes)
 }

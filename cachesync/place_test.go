@@ -190,11 +190,11 @@ func TestAFolderThatIsUnmountedDuringTheScanDeletesNothing(t *testing.T) {
 	site := rig.New(t, rig.Memory)
 	c, _ := cacheWithMount(t, site)
 	c.write(files{"mnt/f": "1"}).push()
-	c.memory.Before = func(_, name string) {
+	c.memory.Before(func(_, name string) {
 		if name == "." {
 			c.memory.Mount(c.path("mnt"), memdisk.Volume{})
 		}
-	}
+	})
 	_, err := c.Push(t.Context(), plainly)
 	require.ErrorContains(t, err, `"mnt" was unmounted`)
 	requirePublished(t, site, files{"mnt/f": "1"})

@@ -98,7 +98,7 @@ func TestAPullWritesNoFileUntilTheIndexHasProvedSound(t *testing.T) {
 func TestTheFirstPushAfterAPullReadsNoFile(t *testing.T) {
 	t.Parallel()
 	_, c := memoryPair(t, rig.New(t, rig.Memory), numbered("docs", 40))
-	c.memory.Before = func(_, name string) { assert.NotContains(t, name, "docs/") }
+	c.memory.Before(func(_, name string) { assert.NotContains(t, name, "docs/") })
 	require.Zero(t, c.push())
 }
 

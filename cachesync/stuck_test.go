@@ -33,11 +33,11 @@ func (w *watched) requestsFor(key string, kinds ...faultstore.Op) (n int) {
 // countOpens counts from now on how often the files with some text in their names are opened.
 func (c *cache) countOpens(text string) *atomic.Int64 {
 	var opens atomic.Int64
-	c.memory.Before = func(op, name string) {
+	c.memory.Before(func(op, name string) {
 		if op == "open" && strings.Contains(name, text) {
 			opens.Add(1)
 		}
-	}
+	})
 	return &opens
 }
 
@@ -93,7 +93,7 @@ func TestAStuckPathIsTriedAgainWithABackOffOrAsSoonAsItChanges(t *testing.T) {
 					w.edit(files{"other": fmt.Sprint(i + 1)})
 					wait(5 * time.Minute)
 				}
-				w.memory.Before = nil
+				w.memory.Before(nil)
 				_, err := w.told()
 				require.ErrorIs(t, err, test.is, "it is still reported")
 				require.Positive(t, opens.Load(), "it is still tried")
@@ -178,7 +178,7 @@ func TestAPathThatRestsInTheJournalStaysThereForNothing(t *testing.T) {
 		allowCommits()
 		saves := w.countOpens("tmp/state.json")
 		wait(time.Hour)
-		w.memory.Before = nil
+		w.memory.Before(nil)
 		require.Less(t, saves.Load(), int64(30))
 
 		allowObject()

@@ -94,11 +94,11 @@ func TestAStatusThatIsOvertakenByANewTableReadsThat(t *testing.T) {
 	c.write(files{"f": "0"}).push()
 	old := c.table()
 	var overtaken atomic.Bool
-	c.memory.Before = func(_, name string) {
+	c.memory.Before(func(_, name string) {
 		if name == old && !overtaken.Swap(true) {
 			c.write(files{"f": "1"}).push()
 		}
-	}
+	})
 	require.Zero(t, c.status().Local)
 	require.NotEqual(t, old, c.table())
 }

@@ -126,13 +126,13 @@ func TestAWatchSendsAnEditWithoutAScanOfTheRestOrAReadOfTheState(t *testing.T) {
 	underWatch(t, numbered("others", 30), roomy, func(t *testing.T, w *watched) {
 		w.edit(files{"docs/f": "0"})
 		wait(time.Second)
-		w.memory.Before = func(op, name string) {
+		w.memory.Before(func(op, name string) {
 			assert.NotContains(t, name, "others")
 			assert.False(t, op == "open" && name == statePath)
-		}
+		})
 		w.edit(files{"docs/f": "1", "docs/new": "2"})
 		wait(200 * time.Millisecond)
-		w.memory.Before = nil
+		w.memory.Before(nil)
 		requirePublished(t, w.site, w.files())
 		require.Zero(t, w.status().Local, "another process finds it in the state")
 	})

@@ -18,9 +18,7 @@ type file struct {
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
-	if f.disk.Before != nil {
-		f.disk.Before("read", f.name)
-	}
+	f.disk.callHook("read", f.name)
 	err = f.disk.call("read", f.name, false, func() error {
 		if n = copy(p, f.node.data[min(offset, int64(len(f.node.data))):]); n < len(p) {
 			return io.EOF

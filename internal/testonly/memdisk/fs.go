@@ -111,9 +111,7 @@ func (v view) create(p place, mode fs.FileMode) error {
 }
 
 func (v view) OpenFile(name string, flag int, perm fs.FileMode) (opened disk.File, err error) {
-	if v.disk.Before != nil {
-		v.disk.Before("open", name)
-	}
+	v.disk.callHook("open", name)
 	err = v.atPlace("open", name, flag&(os.O_CREATE|os.O_TRUNC) != 0, func(p place) error {
 		if flag&os.O_CREATE != 0 {
 			if err := v.create(p, perm); err != nil && flag&os.O_EXCL != 0 {

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bucketplane/bucketplane/internal/disk"
@@ -31,8 +32,8 @@ type Disk struct {
 	Capacity int
 	// NoLinks makes it a disk without hard links.
 	NoLinks bool
-	// Before, if set, is called before each open and each read, and may use the disk.
-	Before func(op, name string)
+
+	before atomic.Pointer[func(op, name string)]
 
 	mu        sync.Mutex
 	root      *node
@@ -40,6 +41,16 @@ type Disk struct {
 	clock     time.Time
 	halted    bool
 	countdown int // see HaltAt
+}
+
+// Before has hook called before each open and each read from now on, or nothing if it is nil. The
+// hook may use the disk, and may be replaced while a watch does.
+func (d *Disk) Before(hook func(op, name string)) { d.before.Store(&hook) }
+
+func (d *Disk) callHook(op, name string) {
+	if hook := d.before.Load(); hook != nil && *hook != nil {
+		(*hook)(op, name)
+	}
 }
 
 // New returns an empty disk.
