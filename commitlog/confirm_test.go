@@ -120,11 +120,13 @@ func TestConfirmSharesNoReadThatWasSentBeforeIt(t *testing.T) {
 		process.Inject(faultstore.Rule{Op: faultstore.Read, Times: 1, Fault: holdReply(answer)})
 		early := w.beginConfirm(writer)
 		w.succeed()
+		// The second read finishes the writer, so it waits until the early call has seen its proof.
+		secondRead := make(chan struct{})
+		process.Inject(faultstore.Rule{Op: faultstore.Read, Times: 1, Fault: before(func() { <-secondRead })})
 		late := w.beginConfirm(writer)
 		close(answer)
-		if err := <-early; err != nil { // it overlaps the successor's opening, so either answer is true
-			require.ErrorIs(w, err, commitlog.ErrFenced)
-		}
+		assert.NoError(w, <-early, "it began before the successor")
+		close(secondRead)
 		require.ErrorIs(w, <-late, commitlog.ErrFenced)
 	})
 }
