@@ -183,6 +183,7 @@ func TestARepairNamesAGarbledShardAndLeavesIt(t *testing.T) {
 	require.ErrorIs(t, err, cachesync.ErrNeedsRepair)
 	require.Regexp(t, `^repair .*: failed for "_index/logs.json"`, err.Error())
 	require.Equal(t, []string{"_index/logs.json"}, pathsOf(result.Failures))
+	require.Equal(t, 1, strings.Count(result.Failures[0].Err.Error(), "run repair"), "the advice is given once")
 	require.Len(t, result.Uploaded, 2)
 	require.Equal(t, "{", site.Contents(t)["infra/_index/logs.json"])
 }

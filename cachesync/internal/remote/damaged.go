@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -48,9 +47,6 @@ func (b *Bucket) OpenDamaged(ctx context.Context, last LastSeen) (*Index, Survey
 		func() error { return b.checkFormat(ctx) },
 		func() (err error) { x.head, err = b.readHead(ctx, last.Kind); return err },
 		func() (err error) { x.listing, err = b.listIndexFolder(ctx); return err })
-	if errors.Is(err, sentinel.ErrNeedsRepair) {
-		err = fmt.Errorf("%w; %s", err, howToMendGarbled)
-	}
 	if err != nil {
 		return nil, s, err
 	}
@@ -76,8 +72,6 @@ func (b *Bucket) OpenDamaged(ctx context.Context, last LastSeen) (*Index, Survey
 	}
 	return x, s, s.readShards(ctx)
 }
-
-const howToMendGarbled = "put an earlier version of that object back, or delete it and run repair"
 
 // imagineMeta stands in for a missing meta, with one that lists every shard that is left.
 // Nothing is written until the commit, since swamp would take an empty index for deletions.
@@ -106,7 +100,7 @@ func (s Survey) readShards(ctx context.Context) error {
 		defer mu.Unlock()
 		switch {
 		case errors.Is(err, sentinel.ErrNeedsRepair):
-			s.unusable[name], s.Damage[key] = true, fmt.Errorf("%w; %s", err, howToMendGarbled)
+			s.unusable[name], s.Damage[key] = true, err
 			return nil
 		case err != nil:
 			return err

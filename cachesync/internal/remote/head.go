@@ -85,5 +85,5 @@ func (b *Bucket) damaged(key string, cause error) error {
 	if errors.Is(cause, controlplane.ErrUnsupported) { // a newer program wrote it
 		return err
 	}
-	return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("%w; run repair, after restoring or deleting that object if it is garbled", err))
+	return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("%w; if it is garbled, put an earlier version of it back or delete it; then run repair", err))
 }

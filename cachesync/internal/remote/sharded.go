@@ -13,7 +13,7 @@ import (
 	"github.com/bucketplane/bucketplane/internal/index"
 )
 
-var errShardLost = errors.New("it is listed in the meta, and missing: run repair")
+var errShardLost = errors.New("it is listed in the meta, and missing")
 
 // sharded is the format whose truth is the shards that the meta lists.
 type sharded struct{ *Index }
