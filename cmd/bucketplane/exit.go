@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/bucketplane/bucketplane/cmd/bucketplane/internal/supervise"
 	"github.com/bucketplane/bucketplane/controlplane"
@@ -60,6 +61,15 @@ func afterTheWork(err error) error {
 	return unreported{err}
 }
 
+// stoppedBySignal is a failure that followed a signal. Its message leaves out Go's words for that.
+type stoppedBySignal struct{ cause error }
+
+func (s stoppedBySignal) Unwrap() error { return s.cause }
+
+func (s stoppedBySignal) Error() string {
+	return strings.ReplaceAll("interrupted: "+s.cause.Error(), ": "+context.Canceled.Error(), "")
+}
+
 // outcomeIsUnknown reports whether a command that has failed may have done its work all the same.
 func outcomeIsUnknown(err error) bool {
 	_, prepared := errors.AsType[beforeTheWork](err)
@@ -76,7 +86,7 @@ func exitFor(ctx context.Context, err error) exit {
 		return e
 	}
 	if i, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
-		return exit{status: supervise.StatusOf(i.signal), cause: fmt.Errorf("interrupted: %w", err)}
+		return exit{status: supervise.StatusOf(i.signal), cause: stoppedBySignal{err}}
 	}
 	return exit{status: exitFailed, cause: err}
 }

@@ -54,6 +54,8 @@ func TestAKilledRunLooksOverdueAndIsRunAgain(t *testing.T) {
 		assert.Contains(t, succeed(t, url, "lease", "status", "--name", "backup"), "overdue")
 		succeed(t, url, "lease", "release", "--name", "backup", "--force", "1")
 		watcher.await("stdout", "released by force")
+		watcher.signal(syscall.SIGTERM)
+		assert.NotContains(t, watcher.wait().stderr, "context canceled")
 		assert.Equal(t, "2\n", succeed(t, url, underLease(aPeriod, "echo $BUCKETPLANE_FENCE")...))
 	})
 }
