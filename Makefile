@@ -31,22 +31,25 @@ export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 .PHONY: test race lint compatibility cross tidy dist model torture simulation histories story kvstory dbstory planted mutate fuzz servers bench results $(SIMULATIONS)
 .NOTPARALLEL:
 
-# The race detector makes tests several times as slow. So the packages with sweeps and
-# simulations run whole without it, and with -short under it; make race leaves nothing out.
+# The race detector makes tests several times as slow. So the packages with sweeps and simulations
+# run whole without it, and under it with -short and without the longest; make race leaves nothing out.
 # The tests of the command, and the stories, drive programs that it would not see.
 # The packages that wait longest come first. The command's tests start dozens of processes at
 # once, so they do not run beside other packages whose leases must be renewed in real time.
-SWEEPING := ./lease ./conformance ./cachesync ./controlplane ./commitlog ./replica ./sqlitedb
-DRIVING  := ./cmd/bucketplane ./internal/testonly/project
-TEST     := test -count=1 -timeout 30m -p 3
+DRIVING      := ./cmd/bucketplane ./internal/testonly/project
+IN_FAKE_TIME := ./replica ./sqlitedb ./sqlitedb/internal/pages
+IN_REAL_TIME := ./lease ./conformance ./cachesync ./commitlog ./controlplane
+SWEEPING     := $(IN_REAL_TIME) $(IN_FAKE_TIME)
+LONGEST      := ^(Example|TestEveryPeriodOfAYear|TestAStuckPathIsTriedAgain)
+TEST         := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
 test: $(MINISTACK)/installed $(RELEASED) $(COMPACTOR)
-	go $(TEST) $(DRIVING)
-	go $(TEST) $(SWEEPING)
-	go $(TEST) -race -short -skip '^Example' $(SWEEPING)
-	go $(TEST) -race $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
-	go -C $(LAB) $(TEST) ./...
+	go $(TEST) $(DRIVING) $(IN_FAKE_TIME)
+	go $(TEST) $(IN_REAL_TIME)
+	go $(TEST) -race -short -skip '$(LONGEST)' $(SWEEPING)
+	go $(TEST) -race ./localstore ./migrate $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
+	go -C $(LAB) $(TEST) ./story ./...
 
 race: $(MINISTACK)/installed $(RELEASED)
 	go $(TEST) -race $(SWEEPING)

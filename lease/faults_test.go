@@ -183,6 +183,7 @@ func TestAStoreThatOffersPutOnceGetsEveryHeartbeatThatWay(t *testing.T) {
 }
 
 func TestAnOutageAroundTheCreateDoesNotAbandonTheFence(t *testing.T) {
+	t.Parallel()
 	for name, theCreateLands := range map[string]bool{"just after it": true, "before its reply": false} {
 		t.Run(name, func(t *testing.T) {
 			throughProxy(t, func(_, w world, proxy *rig.Proxy) {

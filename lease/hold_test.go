@@ -18,6 +18,7 @@ import (
 )
 
 func TestAHoldEndsWhenItsRecordsSaySo(t *testing.T) {
+	t.Parallel()
 	for why, disturb := range map[string]func(world){
 		"fence 2 has been taken": func(w world) { w.Plant(w.T, key("fence", 2), foreignFence(2, ttl)) },
 		"released by force":      func(w world) { require.NoError(w, w.process(nil).ForceRelease(w.Context(), 1)) },
@@ -40,6 +41,7 @@ func TestAHoldEndsWhenItsRecordsSaySo(t *testing.T) {
 }
 
 func TestARenewalCountsOnlyIfItsChecksSucceed(t *testing.T) {
+	t.Parallel()
 	for _, check := range []rig.Op{rig.List, rig.Read} {
 		t.Run(string(check), func(t *testing.T) {
 			everywhere(t, func(w world) {

@@ -74,6 +74,7 @@ func TestAMovedLeaseThatWasReleasedIsContinuedAtOnce(t *testing.T) {
 }
 
 func TestAMoveBetweenTheListingAndTheCreateRepeatsNoFence(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ earlier, meanwhile int }{
 		"there was no fence":                  {0, 1},
 		"the fence we continued from is gone": {1, 1},

@@ -65,6 +65,7 @@ func TestASlowReadOfTheFenceDoesNotAgeAHolderWithNoHeartbeatYet(t *testing.T) {
 }
 
 func TestTheWatchRunsFromTheFirstReplyToTheConfirmingRequest(t *testing.T) {
+	t.Parallel()
 	for name, slowRead := range map[string]int32{"a slow first request": 1, "a slow confirming reply": 2} {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(w world) {

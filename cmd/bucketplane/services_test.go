@@ -4,11 +4,11 @@ package main_test
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -32,12 +32,19 @@ type secured struct {
 func eachSecured(t *testing.T, lifetime time.Duration, test func(*testing.T, secured)) {
 	rig.Slow(t)
 	t.Parallel()
-	rig.EachCloud(t, func(t *testing.T, site *rig.Site) {
-		t.Parallel()
-		s := secured{front: rig.OverTLS(t, site.Endpoint), tokens: rig.NewTokenService(t, lifetime)}
-		s.url, s.settings = strings.Replace(site.URL(), site.Endpoint, s.front.URL, 1), s.tokens.Settings(t)
-		test(t, s)
-	})
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, kind := range []rig.Kind{rig.S3, rig.GCS} {
+		// These are the package's longest waits. As parallel subtests they would queue behind all the rest.
+		running.Go(func() { t.Run(string(kind), func(t *testing.T) { test(t, newSecured(t, kind, lifetime)) }) })
+	}
+}
+
+func newSecured(t *testing.T, kind rig.Kind, lifetime time.Duration) secured {
+	site := rig.New(t, kind)
+	s := secured{front: rig.OverTLS(t, site.Endpoint), tokens: rig.NewTokenService(t, lifetime)}
+	s.url, s.settings = strings.Replace(site.URL(), site.Endpoint, s.front.URL, 1), s.tokens.Settings(t)
+	return s
 }
 
 func (s secured) start(t *testing.T, args ...string) *process {
@@ -67,22 +74,28 @@ func TestALeaseOutlastsAConnectionThatGoesSilent(t *testing.T) {
 	})
 }
 
+func TestALeaseOutlastsOneRequestForATokenThatIsNeverAnswered(t *testing.T) {
+	outlastOneFailedToken(t, rig.NeverAnswer)
+}
+
+func TestALeaseOutlastsOneRequestForATokenThatIsThrottled(t *testing.T) {
+	outlastOneFailedToken(t, http.StatusTooManyRequests)
+}
+
 func TestALeaseOutlastsOneRequestForATokenThatFails(t *testing.T) {
-	rig.Slow(t)
-	t.Parallel()
-	for _, status := range []int{rig.NeverAnswer, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
-		t.Run(fmt.Sprint(status), func(t *testing.T) {
-			eachSecured(t, expired, func(t *testing.T, s secured) {
-				s.tokens.Fail(1, status)
-				p := s.start(t, outlastTheHold...)
-				p.await("stdout", "holding")
-				s.tokens.Fail(1, status)
-				requireExit(t, p.wait(), 0, "")
-				_, left := s.tokens.Asked()
-				assert.Zero(t, left, "the fault did not strike")
-			})
-		})
-	}
+	outlastOneFailedToken(t, http.StatusServiceUnavailable)
+}
+
+func outlastOneFailedToken(t *testing.T, status int) {
+	eachSecured(t, expired, func(t *testing.T, s secured) {
+		s.tokens.Fail(1, status)
+		p := s.start(t, outlastTheHold...)
+		p.await("stdout", "holding")
+		s.tokens.Fail(1, status)
+		requireExit(t, p.wait(), 0, "")
+		_, left := s.tokens.Asked()
+		assert.Zero(t, left, "the fault did not strike")
+	})
 }
 
 func TestATokenServiceThatIsBusyForAWhileIsRetried(t *testing.T) {
@@ -94,7 +107,7 @@ func TestATokenServiceThatIsBusyForAWhileIsRetried(t *testing.T) {
 
 func TestATokenServiceThatNeverAnswersHoldsUpNeitherAReleaseNorASignal(t *testing.T) {
 	eachSecured(t, expired, func(t *testing.T, s secured) {
-		holder := s.start(t, underLease("--ttl 1h", "echo holding; cat")...)
+		holder := s.start(t, underLease("--ttl 30s", "echo holding; cat")...)
 		holder.await("stdout", "holding")
 		s.tokens.Fail(rig.Forever, rig.NeverAnswer)
 
@@ -102,7 +115,7 @@ func TestATokenServiceThatNeverAnswersHoldsUpNeitherAReleaseNorASignal(t *testin
 		reader.await("stderr", "still waiting for a request")
 		reader.signal(syscall.SIGTERM)
 		requireExit(t, reader.wait(), 143, "credentials")
-		requireExit(t, holder.finish(""), 0, "was not released")
+		requireExit(t, holder.finish(""), 0, "was not released") // after it has tried for one TTL
 	})
 }
 

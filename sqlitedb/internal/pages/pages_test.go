@@ -33,7 +33,11 @@ func (m *modelled) block(number int) []byte {
 }
 
 func TestVersionsKeepTheirBytesWhateverIsDoneToTheOthers(t *testing.T) {
-	for seed := range uint64(20) {
+	seeds := uint64(20)
+	if testing.Short() {
+		seeds = 2
+	}
+	for seed := range seeds {
 		random, space := rand.New(rand.NewPCG(seed, 0)), &memfile.Space{}
 		scratch := pages.NewScratch(space.New())
 		versions := []*modelled{{Version: scratch.Empty()}}
