@@ -65,7 +65,7 @@ func (b *Bucket) readMeta(ctx context.Context) (index.Meta, controlplane.Version
 		return index.NewMeta(index.Advisory), "", err
 	}
 	meta, err := index.ParseMeta(data)
-	return meta, info.Version, b.damaged(layout.Meta, err)
+	return meta, info.Version, b.garbled(layout.Meta, err)
 }
 
 func (b *Bucket) readDocument(ctx context.Context, key string) (Document, error) {
@@ -74,16 +74,25 @@ func (b *Bucket) readDocument(ctx context.Context, key string) (Document, error)
 		return Document{Document: index.NewDocument()}, err
 	}
 	parsed, err := index.ParseDocument(data)
-	return Document{parsed, info.Version}, b.damaged(key, err)
+	return Document{parsed, info.Version}, b.garbled(key, err)
 }
 
-func (b *Bucket) damaged(key string, cause error) error {
+// garbled reports the failure, if there is one, to parse a part of the index.
+func (b *Bucket) garbled(key string, cause error) error {
 	if cause == nil {
 		return nil
 	}
-	err := fmt.Errorf("the index %q is unusable, and was left as it is: %w", b.url(key), cause)
 	if errors.Is(cause, controlplane.ErrUnsupported) { // a newer program wrote it
-		return err
+		return b.unusable(key, cause)
 	}
-	return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("%w; if it is garbled, put an earlier version of it back or delete it; then run repair", err))
+	return b.damaged(key, fmt.Errorf("%w; put an earlier version of that object back, or delete it "+
+		"with your service's own tool (in a directory, the .object file whose first line has its key)", cause))
+}
+
+func (b *Bucket) damaged(key string, cause error) error {
+	return sentinel.Mark(sentinel.ErrNeedsRepair, fmt.Errorf("%w; run repair", b.unusable(key, cause)))
+}
+
+func (b *Bucket) unusable(key string, cause error) error {
+	return fmt.Errorf("the index %q is unusable, and was left as it is: %w", b.url(key), cause)
 }
