@@ -61,13 +61,18 @@ func afterTheWork(err error) error {
 	return unreported{err}
 }
 
-// stoppedBySignal is a failure that followed a signal. Its message leaves out Go's words for that.
-type stoppedBySignal struct{ cause error }
+// stoppedBySignal is a failure that followed a signal.
+type stoppedBySignal struct {
+	cause  error
+	signal interruption
+}
 
 func (s stoppedBySignal) Unwrap() error { return s.cause }
 
+// Error names only the signal where the library says "context canceled (signal: interrupt)".
 func (s stoppedBySignal) Error() string {
-	return strings.ReplaceAll("interrupted: "+s.cause.Error(), ": "+context.Canceled.Error(), "")
+	inGosWords := fmt.Sprintf("%v (%v)", context.Canceled, s.signal)
+	return "interrupted: " + strings.ReplaceAll(s.cause.Error(), inGosWords, s.signal.Error())
 }
 
 // outcomeIsUnknown reports whether a command that has failed may have done its work all the same.
@@ -86,7 +91,7 @@ func exitFor(ctx context.Context, err error) exit {
 		return e
 	}
 	if i, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
-		return exit{status: supervise.StatusOf(i.signal), cause: stoppedBySignal{err}}
+		return exit{status: supervise.StatusOf(i.signal), cause: stoppedBySignal{cause: err, signal: i}}
 	}
 	return exit{status: exitFailed, cause: err}
 }

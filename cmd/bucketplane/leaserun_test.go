@@ -92,7 +92,7 @@ func TestCtrlCWhileWaitingRunsNothing(t *testing.T) {
 	waiter.signal(ctrlC)
 
 	o := waiter.wait()
-	requireExit(t, o, 130, "interrupted")
+	requireExit(t, o, 130, "interrupted: gave up waiting (signal: interrupt): ")
 	assert.Empty(t, o.stdout)
 	assert.Equal(t, status{1, "held"}, statusAt(t, url))
 }
