@@ -120,7 +120,9 @@ func TestTheTriesAtAReleaseEndWithTheTTLOrAtASignal(t *testing.T) {
 				p.await("stderr", "trying for up to")
 				p.signal(syscall.SIGTERM)
 			}
-			requireExit(t, p.wait(), 0, "warning: fence 1 was not released")
+			o := p.wait()
+			requireExit(t, o, 0, "warning: fence 1 was not released")
+			assert.NotRegexp(t, `trying for up to \d+[hm]`, o.stderr, "it would try for over a minute")
 		})
 	}
 }
