@@ -87,7 +87,8 @@ func (w *world) dump(on handle) string {
 }
 
 func TestGeneratedSQLGivesWhatItGivesOnAPlainFile(t *testing.T) {
-	storm.EachSeed(t, 30, 1000, []string{"succeeded", "failed"}, func(t *testing.T, seed uint64) map[string]int {
+	const accepted, refused = "generated statements with the same result as on a plain file", "with the same error"
+	storm.EachSeed(t, 30, 1000, []string{accepted, refused}, func(t *testing.T, seed uint64) map[string]int {
 		w := newWorld(t)
 		w.sizes.WholeSnapshot = 20_000
 		const schema = "PRAGMA synchronous=OFF; CREATE VIRTUAL TABLE notes USING fts5(body); CREATE TABLE t0(k INTEGER PRIMARY KEY, v); CREATE TABLE t1(k PRIMARY KEY, v)"
@@ -103,9 +104,9 @@ func TestGeneratedSQLGivesWhatItGivesOnAPlainFile(t *testing.T) {
 			want := w.outcomeOf(theirs, statement)
 			require.Equal(t, want, w.outcomeOf(ours, statement), "seed %d:\n%s", seed, strings.Join(history, ";\n"))
 			if strings.HasPrefix(want, "sqlite3: ") {
-				counts["failed"]++
+				counts[refused]++
 			} else {
-				counts["succeeded"]++
+				counts[accepted]++
 			}
 			time.Sleep(50 * time.Millisecond)
 		}
