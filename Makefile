@@ -37,19 +37,24 @@ export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 # The packages that wait longest come first. The command's tests start dozens of processes at
 # once, so they do not run beside other packages whose leases must be renewed in real time.
 DRIVING      := ./cmd/bucketplane ./internal/testonly/project
-IN_FAKE_TIME := ./replica ./sqlitedb ./sqlitedb/internal/pages
+IN_FAKE_TIME := ./replica ./sqlitedb/...
 IN_REAL_TIME := ./lease ./conformance ./cachesync ./commitlog ./controlplane
 SWEEPING     := $(IN_REAL_TIME) $(IN_FAKE_TIME)
 LONGEST      := ^(Example|TestEveryPeriodOfAYear|TestAStuckPathIsTriedAgain)
 TEST         := test -count=1 -timeout 30m -p 3
 export GORACE := atexit_sleep_ms=0
 
+# A test program that has the clouds' SDKs takes seconds to link. With -o, go keeps it, and links
+# it again only when its code has changed. No two packages in one line may have the same name.
+PLAIN := $(TEST) -ldflags='-s -w' -o "$(CURDIR)/.tools/tests/plain/"
+RACE  := $(TEST) -ldflags='-s -w' -o "$(CURDIR)/.tools/tests/race/" -race
+
 test: $(MINISTACK)/installed $(RELEASED) $(COMPACTOR)
-	go $(TEST) $(DRIVING) $(IN_FAKE_TIME)
-	go $(TEST) $(IN_REAL_TIME)
-	go $(TEST) -race -short -skip '$(LONGEST)' $(SWEEPING)
-	go $(TEST) -race ./localstore ./migrate $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
-	go -C $(LAB) $(TEST) ./story ./...
+	go $(PLAIN) $(DRIVING) $(IN_FAKE_TIME)
+	go $(PLAIN) $(IN_REAL_TIME)
+	go $(RACE) -short -skip '$(LONGEST)' $(SWEEPING)
+	go $(RACE) ./localstore ./migrate $$(go list ./... | grep -vxF "$$(go list $(DRIVING) $(SWEEPING))")
+	go -C $(LAB) $(PLAIN) ./story ./...
 
 race: $(MINISTACK)/installed $(RELEASED)
 	go $(TEST) -race $(SWEEPING)
