@@ -37,6 +37,7 @@ type world struct {
 	*testing.T
 	*rig.Site
 	fiveMethods bool
+	inFakeTime  bool
 }
 
 // everywhere runs a scenario on each back end, and on a store with only the five methods.
@@ -45,12 +46,12 @@ func everywhere(t *testing.T, scenario func(world)) {
 	if !testing.Short() {
 		rig.Each(t, func(t *testing.T, site *rig.Site) { scenario(world{T: t, Site: site}) })
 	}
-	t.Run("five methods", func(t *testing.T) { scenario(world{t, rig.New(t, rig.Memory), true}) })
+	t.Run("five methods", func(t *testing.T) { scenario(world{T: t, Site: rig.New(t, rig.Memory), fiveMethods: true}) })
 }
 
 // simulated runs a scenario in memory, in fake time.
 func simulated(t *testing.T, scenario func(world)) {
-	synctest.Test(t, func(t *testing.T) { scenario(world{T: t, Site: rig.New(t, rig.Memory)}) })
+	synctest.Test(t, func(t *testing.T) { scenario(world{T: t, Site: rig.New(t, rig.Memory), inFakeTime: true}) })
 }
 
 type plainProvider struct {
@@ -61,14 +62,18 @@ type plainProvider struct {
 func (p plainProvider) DatastoreControlPlaneStore() controlplane.WritableControlPlaneStore { return p }
 
 // process returns a new process's view of the log, and the means to make it fail. It does
-// not retry.
+// not retry. In real time it sends no copies, or a busy machine would change which requests it makes.
 func (w world) process() (*commitlog.Log, *faultstore.Handle) {
 	handle := faultstore.Open(w.Open(w.T), controlplane.Options{Attempts: 1})
 	p := handle.Provider()
 	if w.fiveMethods {
 		p = plainProvider{p, handle.Root()}
 	}
-	return w.logOver(p), handle
+	log := w.logOver(p)
+	if !w.inFakeTime {
+		log.SendNoCopies()
+	}
+	return log, handle
 }
 
 func (w world) logOver(p controlplane.Provider) *commitlog.Log {
