@@ -252,3 +252,15 @@ func TestAnObjectWhoseRivalHasGoneAgainIsStored(t *testing.T) {
 		requireObject(t, d, "f", "ours")
 	})
 }
+
+func TestASwapWhoseRefusalBreaksOffIsSentAgainAndBlamesNoBucket(t *testing.T) {
+	throughProxy(t, func(t *testing.T, p *rig.Proxy) {
+		root := p.Open(t).Root()
+		version, err := root.Create(t.Context(), "k", []byte("1"))
+		require.NoError(t, err)
+		p.Remove(t, "_control/k")
+		p.Fault(1, rig.Write, "_control/k", (*rig.Exchange).Cut)
+		_, err = root.PutIfVersion(t.Context(), "k", []byte("2"), version)
+		require.ErrorIs(t, err, controlplane.ErrConflict)
+	})
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -104,6 +106,9 @@ func (b *bucket) classifyReply(err error, denied string) *driver.Error {
 	if isForeignPage(header) && (status < 400 || status == http.StatusNotFound || status == http.StatusMethodNotAllowed) {
 		return cloud.WrongEndpoint("S3", status, err)
 	}
+	if status == http.StatusNotFound && brokeOff(err) { // only its body says whether the key or the bucket is missing
+		return &driver.Error{Outcome: driver.NotApplied, Message: "HTTP 404, whose body broke off", Err: err}
+	}
 	code, detail := "", "with an unreadable body"
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		code = api.ErrorCode()
@@ -120,6 +125,12 @@ func (b *bucket) classifyReply(err error, denied string) *driver.Error {
 		failure.Hint = fmt.Sprintf("The bucket is in the region %s, not %s: set the region to %[1]s.", region, ours)
 	}
 	return failure
+}
+
+// brokeOff reports whether the connection ended in the middle of an answer.
+func brokeOff(err error) bool {
+	_, failed := errors.AsType[*net.OpError](err)
+	return failed || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // refine applies what S3's error codes say beyond their HTTP status.
