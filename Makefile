@@ -35,7 +35,7 @@ export BUCKETPLANE_RELEASES  := $(CURDIR)/.tools
 # run whole without it, and under it with -short and without the longest; make race leaves nothing out.
 # The tests of the command, and the stories, drive programs that it would not see.
 # The packages that wait longest come first. The command's tests start dozens of processes at
-# once, so they do not run beside other packages whose leases must be renewed in real time.
+# once, so only packages whose tests are nearly all in fake time run beside them.
 DRIVING      := ./cmd/bucketplane ./internal/testonly/project
 IN_FAKE_TIME := ./replica ./sqlitedb/...
 IN_REAL_TIME := ./lease ./conformance ./cachesync ./commitlog ./controlplane
